@@ -8,7 +8,7 @@ import torch
 from torch import nn
 from torch.nn.utils.fusion import fuse_conv_bn_eval
 
-from advlib.results import processor
+from advlib.records import processor
 
 
 def check_device(name: object) -> torch.device:

@@ -8,7 +8,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from advlib.modes import evaluating, generator, seeded
+from advlib.seeds import generator, seeded
 
 # A batch loss this many times the untrained network's has blown up, even if it is still finite.
 BLOW_UP = 50
@@ -131,9 +131,3 @@ def crop_and_flip(images: Tensor, draws: torch.Generator, pad: int = 4) -> Tenso
         crops = F.pad(images[chosen], [pad] * 4)[..., top : top + height, left : left + width]
         result[chosen] = crops.flip(3) if variant % 2 else crops
     return result
-
-
-def predict(model: nn.Module, images: Tensor, batch_size: int = 256) -> Tensor:
-    """Return the class that ``model``, in evaluation mode, gives each image."""
-    with torch.no_grad(), evaluating(model):
-        return torch.cat([model(batch).argmax(dim=1) for batch in images.split(batch_size)])

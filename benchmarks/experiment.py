@@ -20,7 +20,7 @@ from torch.utils.data import DataLoader, TensorDataset
 
 from advlib import Settings, hardware, run_experiment
 from advlib.nets import NETWORKS
-from advlib.results import provenance
+from advlib.records import provenance
 from advlib.training import Training, train
 
 IMAGES = {"mlp": 8192, "cnn": 4096, "resnet": 2048}

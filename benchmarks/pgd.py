@@ -18,7 +18,7 @@ from pgd_victims import CASES, Victim, victim
 from timing import in_turns, now, seconds
 
 from advlib import hardware
-from advlib.results import provenance
+from advlib.records import provenance
 
 EQUAL_STEPS = (5, 10, 20)
 SEARCHED_STEPS = (3, 5, 7, 10, 14, 20, 30, 50, 100)

@@ -6,13 +6,14 @@ from pathlib import Path
 import torch
 from torch import Tensor, nn
 
+from advlib.classifier import predict
 from advlib.data import load_data
 from advlib.data.images import subsample
 from advlib.experiments import files
 from advlib.experiments.attack_stage import draw_targets
 from advlib.hardware import channels_last
 from advlib.nets import NETWORKS
-from advlib.training import Training, predict, train
+from advlib.training import Training, train
 
 KEPT_IMAGES = 2048
 

@@ -37,10 +37,10 @@ from scipy import optimize, stats
 
 from advlib import checks, pgd
 from advlib.attacks.norms import project_l2, project_l2_in_turn
-from advlib.experiments.table import recorded_table
+from advlib.experiments.collect import recorded_table
 from advlib.presentation.style import BLUE, GREEN, GREY, ORANGE, PURPLE, RED, SKY, use_book_style
 from advlib.presentation.tables import mean_and_spread
-from advlib.results import book_record
+from advlib.records import book_record
 
 rng = np.random.default_rng(checks.integer("seed", seed, minimum=0))
 use_book_style()

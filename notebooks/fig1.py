@@ -94,12 +94,12 @@ import matplotlib.pyplot as plt
 import numpy as np
 import torch
 
+from advlib.classifier import predict
 from advlib.experiments.published import published_accuracy
 from advlib.presentation import experiment_plots as plots
 from advlib.presentation.progress import tell, terminal_progress
 from advlib.presentation.style import use_book_style
 from advlib.presentation.tables import STUDENT_NAMES, accuracy_table, wilson_interval
-from advlib.training import predict
 
 use_book_style()
 

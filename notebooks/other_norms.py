@@ -29,9 +29,9 @@ import pandas as pd
 import torch
 
 import advlib
+from advlib.experiments.collect import recorded_table
 from advlib.experiments.published import published_accuracy
 from advlib.experiments.recipes import BUDGETS
-from advlib.experiments.table import recorded_table
 from advlib.presentation.experiment_plots import plot_perturbed_rows
 from advlib.presentation.style import use_book_style
 from advlib.presentation.tables import STUDENT_NAMES, mean_and_spread

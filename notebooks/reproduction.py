@@ -21,12 +21,12 @@ refuse_unknown_parameters(globals())
 import matplotlib.pyplot as plt
 import pandas as pd
 
+from advlib.experiments.collect import recorded_table
 from advlib.experiments.published import published_accuracy
-from advlib.experiments.table import recorded_table
 from advlib.presentation.style import use_book_style
 from advlib.presentation.sweep_plots import plot_sweep
 from advlib.presentation.tables import mean_and_spread
-from advlib.results import BOOK_RESULTS, book_record
+from advlib.records import book_record, record_file
 
 use_book_style()
 
@@ -49,7 +49,7 @@ for dataset, names in RECORDS.items():
     published = published_accuracy(dataset)
     rows[dataset, "published"] = {n: f"{100 * published[n]:.1f}" for n in NETWORKS}
     for name in names:
-        if not (BOOK_RESULTS / f"{name}.json").exists():
+        if not record_file(name).is_file():
             rows[dataset, name] = dict.fromkeys(NETWORKS, "not run")
             continue
         runs = book_record(name)["runs"]

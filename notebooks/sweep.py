@@ -49,8 +49,8 @@ refuse_unknown_parameters(globals())
 import matplotlib.pyplot as plt
 
 import advlib
+from advlib.experiments.collect import save_table
 from advlib.experiments.sweep import SweepFailed
-from advlib.experiments.table import save_table
 from advlib.presentation.progress import tell, terminal_progress
 from advlib.presentation.style import use_book_style
 from advlib.presentation.sweep_plots import over_seeds, plot_sweep

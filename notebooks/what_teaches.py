@@ -36,7 +36,7 @@ import advlib
 from advlib.presentation.experiment_plots import plot_perturbed_rows
 from advlib.presentation.style import COLOURS, use_book_style
 from advlib.presentation.tables import mean_and_spread
-from advlib.results import book_record
+from advlib.records import book_record
 
 use_book_style()
 

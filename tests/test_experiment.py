@@ -11,10 +11,11 @@ import torch
 from torch import nn
 
 from advlib import Settings, load_perturbed, run_experiment
+from advlib.classifier import predict
 from advlib.experiments.attack_stage import draw_targets
 from advlib.experiments.files import DamagedFile
 from advlib.experiments.recipes import make_plan
-from advlib.training import Diverged, Training, predict
+from advlib.training import Diverged, Training
 
 
 @pytest.fixture

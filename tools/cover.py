@@ -1,13 +1,14 @@
 """Draw the front page's picture, from a record of real runs and from exact risks."""
 
+from pathlib import Path
+
 import matplotlib.pyplot as plt
 import numpy as np
 from matplotlib.ticker import PercentFormatter
 
 from advlib import GaussianMixture
-from advlib.experiments.table import recorded_table
+from advlib.experiments.collect import recorded_table
 from advlib.presentation.style import BLUE, GREY, ORANGE, RED, use_book_style
-from advlib.results import CHECKOUT
 
 use_book_style()
 figure, (left, right) = plt.subplots(1, 2, figsize=(7, 3.1))
@@ -58,4 +59,4 @@ right.legend(fontsize="small")
 for axes in (left, right):
     axes.set_ylim(0, 1)
     axes.yaxis.set_major_formatter(PercentFormatter(1))
-figure.savefig(CHECKOUT / "book" / "cover.png", dpi=160)
+figure.savefig(Path(__file__).parents[1] / "book" / "cover.png", dpi=160)

@@ -10,10 +10,11 @@ from pathlib import Path
 from typing import Any
 
 from advlib import Settings, grid, run_experiment
+from advlib.classifier import predict
 from advlib.experiments import Result
-from advlib.results import BOOK_RESULTS, provenance
-from advlib.training import predict
+from advlib.records import provenance
 
+BOOK_RESULTS = Path(__file__).parents[1] / "book" / "results"
 THREE, FIVE = range(3), range(5)
 
 

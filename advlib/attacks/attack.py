@@ -12,7 +12,7 @@ from advlib import checks
 from advlib.attacks.ascent import Search, ascend, margin
 from advlib.attacks.diagnosis import check_inputs, check_outputs
 from advlib.attacks.norms import NORMS
-from advlib.modes import evaluating
+from advlib.classifier import evaluating
 
 
 def pgd(

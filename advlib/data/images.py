@@ -7,7 +7,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from advlib.modes import generator
+from advlib.seeds import generator
 
 TEST_SHARE = 0.2
 # An experiment holds the images, a perturbed set, a control made from it, and a working copy.

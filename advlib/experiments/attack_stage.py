@@ -9,6 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from advlib.attacks import pgd
+from advlib.classifier import predict
 from advlib.data import ImageData
 from advlib.experiments import files
 from advlib.experiments.network_stage import Trained, is_ours
@@ -16,8 +17,7 @@ from advlib.experiments.perturbed import PerturbedSet, as_perturbed_set
 from advlib.experiments.recipes import Attack
 from advlib.experiments.store import Cost, Store, load_if_sound
 from advlib.hardware import tuned_copy
-from advlib.modes import generator
-from advlib.training import predict
+from advlib.seeds import generator
 
 CHUNK = 1024
 

@@ -11,13 +11,14 @@ import torch
 from torch import Tensor, nn
 
 from advlib.attacks import pgd
+from advlib.classifier import evaluating, predict
 from advlib.data import ImageData
 from advlib.experiments import files
 from advlib.experiments.store import Cost, Store, load_if_sound
 from advlib.hardware import channels_last
-from advlib.modes import evaluating, seeded
 from advlib.nets import Factory, Standardise
-from advlib.training import Progress, Training, predict, train
+from advlib.seeds import seeded
+from advlib.training import Progress, Training, train
 
 ADVERSARIAL_TRAINING_STEPS = 5
 

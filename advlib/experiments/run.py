@@ -20,8 +20,8 @@ from advlib.experiments.recipes import family, make_plan
 from advlib.experiments.result import Result, make_record, write_result
 from advlib.experiments.settings import CONTROLS, TARGETS, Settings, find_factory
 from advlib.experiments.store import Report, Store
-from advlib.modes import derived_seed, generator
 from advlib.nets import Factory
+from advlib.seeds import derived_seed, generator
 
 
 def run_experiment(

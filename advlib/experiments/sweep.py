@@ -17,10 +17,10 @@ from dask.system import CPU_COUNT
 from distributed import Client, LocalCluster, as_completed, get_worker
 
 from advlib import checks
+from advlib.experiments.collect import tidy
 from advlib.experiments.run import run_experiment
 from advlib.experiments.settings import Settings
 from advlib.experiments.store import Report
-from advlib.experiments.table import tidy
 from advlib.hardware import check_device
 
 # Runs seed torch's global generators, so two must not share a process, whatever its threads.

@@ -8,7 +8,7 @@ from typing import Any
 import pandas as pd
 
 from advlib.experiments.files import write_atomically
-from advlib.results import book_record
+from advlib.records import book_record
 
 _ALWAYS = ("dataset", "arch", "norm", "eps", "seed")
 _OUTCOMES = ("network", "accuracy", "attack_success", "status")

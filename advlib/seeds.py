@@ -1,24 +1,10 @@
-"""Borrow a model, or the global random generators, and hand them back unchanged."""
+"""Independent random streams from one seed."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 import numpy as np
 import torch
-from torch import nn
-
-
-@contextmanager
-def evaluating(model: nn.Module) -> Iterator[None]:
-    """Put ``model`` in evaluation mode, then give each submodule its own mode back."""
-    modes = [(module, module.training) for module in model.modules()]
-    model.eval()
-    try:
-        yield
-    finally:
-        for module, training in modes:  # parents come first, so their children get the last word
-            if module.training != training:
-                module.train(training)
 
 
 def derived_seed(seed: int, purpose: str) -> int:

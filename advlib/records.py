@@ -7,16 +7,19 @@ import re
 import subprocess
 import time
 from datetime import date
+from importlib.resources import files
+from importlib.resources.abc import Traversable
 from pathlib import Path
 from typing import Any
 
-CHECKOUT = Path(__file__).parents[1]
-BOOK_RESULTS = CHECKOUT / "book" / "results"
+
+def record_file(name: str) -> Traversable:
+    """The file ``book/results/NAME.json``. That folder is installed with advlib, as data."""
+    return files("advlib.book_results") / f"{name}.json"
 
 
 def book_record(name: str) -> dict[str, Any]:
-    """Read ``book/results/NAME.json``, which only a clone of the repository has."""
-    return json.loads((BOOK_RESULTS / f"{name}.json").read_bytes())
+    return json.loads(record_file(name).read_bytes())
 
 
 def processor() -> str:
@@ -27,13 +30,12 @@ def processor() -> str:
 
 def provenance(command: str, started: float) -> dict[str, Any]:
     """Say how a record was made. ``started`` is a reading of ``time.perf_counter``."""
-    commit = None
-    if (CHECKOUT / ".git").exists():
-        head = ["git", "-C", str(CHECKOUT), "rev-parse", "--short=10", "HEAD"]
-        commit = subprocess.check_output(head, text=True).strip()
+    head = subprocess.run(
+        ["git", "rev-parse", "--short=10", "HEAD"], capture_output=True, text=True
+    )
     return {
         "command": command,
-        "commit": commit,
+        "commit": head.stdout.strip() or None,
         "hardware": f"{processor()}, {os.cpu_count()} cores",
         "date": date.today().isoformat(),
         "seconds": round(time.perf_counter() - started, 1),

@@ -1,0 +1,1 @@
+"""Records of the book's long runs, which `advlib.records` reads."""
