@@ -1,12 +1,16 @@
 """Labelled images: the named data sets, an image folder, an ``.npz`` file or arrays."""
 
 from pathlib import Path
+from typing import Any
+
+import numpy as np
+from torch.utils.data import Dataset
 
 from advlib import checks
-from advlib.data.arrays import PixelFormat, from_arrays, read_npz
 from advlib.data.folder import read_folder
-from advlib.data.images import ImageData
+from advlib.data.images import ImageData, subsample, take
 from advlib.data.named import DATASETS, load_named
+from advlib.data.tensors import PixelFormat, from_arrays, read_npz
 
 __all__ = ["DATASETS", "ImageData", "PixelFormat", "check_dataset", "from_arrays", "load_data"]
 
@@ -25,11 +29,32 @@ def check_dataset(dataset: object) -> str:
 
 
 def load_data(
-    dataset: str | Path, data_dir: str | Path = "data", pixels: PixelFormat | None = None
+    source: Any,
+    data_dir: str | Path = "data",
+    pixels: PixelFormat | None = None,
+    *,
+    samples: int | None = None,
+    test_samples: int | None = None,
+    split: str = "test",
 ) -> ImageData:
-    """Load a named data set from ``data_dir``, downloading it if need be, or read a path."""
-    dataset, pixels = check_dataset(dataset), pixels or PixelFormat()
-    if dataset in DATASETS:
-        return load_named(dataset, Path(data_dir).expanduser(), pixels)
-    path = Path(dataset)
-    return read_folder(path, pixels) if path.is_dir() else read_npz(path, pixels)
+    """Load a named data set, a path, 2 or 4 arrays, or one or two torch ``Dataset`` objects."""
+    data = _read(source, Path(data_dir).expanduser(), pixels or PixelFormat())
+    if checks.choice("split", split, ("test", "validation")) == "validation":
+        data = data.for_validation()
+    train = subsample(data.y_train, samples, "samples")
+    return take(data, train, subsample(data.y_test, test_samples, "test_samples"))
+
+
+def _read(source: Any, data_dir: Path, pixels: PixelFormat) -> ImageData:
+    if isinstance(source, str | Path):
+        if (dataset := check_dataset(source)) in DATASETS:
+            return load_named(dataset, data_dir, pixels)
+        path = Path(dataset)
+        return read_folder(path, pixels) if path.is_dir() else read_npz(path, pixels)
+    parts = list(source) if isinstance(source, tuple | list) else [source]
+    if all(isinstance(part, Dataset) for part in parts):
+        columns = (zip(*map(part.__getitem__, range(len(part))), strict=True) for part in parts)
+        parts = [np.stack(column) for pair in columns for column in pair]
+    if len(parts) not in (2, 4):
+        raise ValueError("data must be (x_train, y_train) or (x_train, y_train, x_test, y_test)")
+    return from_arrays(*parts, pixels=pixels)

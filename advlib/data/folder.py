@@ -12,8 +12,8 @@ import torch
 from PIL import ExifTags, Image, ImageOps
 from torch import Tensor
 
-from advlib.data.arrays import PixelFormat, white_level
 from advlib.data.images import ImageData, fit_square, labelled, require_memory
+from advlib.data.tensors import PixelFormat, white_level
 
 TEST_FOLDERS = ("test", "testing", "val", "valid", "validation")
 TRAIN_FOLDERS = ("train", "training")

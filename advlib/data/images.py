@@ -23,11 +23,19 @@ class ImageData:
     x_test: Tensor
     y_test: Tensor
     classes: tuple[str, ...]
+    indices: Tensor  #: the places of the training images in their split
+    notes: tuple[str, ...] = ()  #: where the images came from, and what was left out
 
     @property
     def shape(self) -> tuple[int, int, int]:
         channels, height, width = self.x_train.shape[1:]
         return channels, height, width
+
+    def describe(self) -> str:
+        """Say what was read: the classes, their counts, and where the test images came from."""
+        train, test = (y.bincount(minlength=len(self.classes)) for y in (self.y_train, self.y_test))
+        counts = [f"{name} {a}/{b}" for name, a, b in zip(self.classes, train, test, strict=True)]
+        return "\n".join([f"Classes (training/test images): {', '.join(counts)}", *self.notes])
 
     def for_validation(self) -> "ImageData":
         """Drop the test images, and hold out a fifth of the training images in their place."""
@@ -43,7 +51,9 @@ def split(x: Tensor, y: Tensor, classes: tuple[str, ...], purpose: str = "test s
         held[members[: max(round(TEST_SHARE * len(members)), int(len(members) > 1))]] = True
     if not held.any():
         raise ValueError("Each class has a single image, so none can be held out for testing")
-    return ImageData(x[~held], y[~held], x[held], y[held], classes)
+    notes = ("Test images: a fifth of each class, held out from the training images",)
+    indices = torch.arange(int((~held).sum()))
+    return ImageData(x[~held], y[~held], x[held], y[held], classes, indices, notes)
 
 
 def subsample(labels: Tensor, count: int | None, name: str) -> Tensor:
@@ -57,7 +67,7 @@ def take(data: ImageData, train: Tensor, test: Tensor) -> ImageData:
     """Keep the images at the sorted indices ``train`` and ``test``."""
     if len(train) < len(data.y_train):
         data = replace(data, x_train=data.x_train[train], y_train=data.y_train[train])
-    return replace(data, x_test=data.x_test[test], y_test=data.y_test[test])
+    return replace(data, x_test=data.x_test[test], y_test=data.y_test[test], indices=train)
 
 
 def labelled(
@@ -75,7 +85,7 @@ def labelled(
     y_train, y_test = (torch.tensor([number[n] for n in ns]) for ns in (train_names, test_names))
     if x_test is None:
         return split(x_train, y_train, classes)
-    return ImageData(x_train, y_train, x_test, y_test, classes)
+    return ImageData(x_train, y_train, x_test, y_test, classes, torch.arange(len(y_train)))
 
 
 def _natural_order(name: str) -> tuple[list[str | int], str]:

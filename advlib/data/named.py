@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 from filelock import FileLock
 
-from advlib.data.arrays import PixelFormat, from_arrays
 from advlib.data.images import ImageData
+from advlib.data.tensors import PixelFormat, from_arrays
 
 _TORCHVISION = {"mnist": "MNIST", "fashion-mnist": "FashionMNIST", "cifar10": "CIFAR10"}
 DATASETS = ("mnist-5k", *_TORCHVISION)
