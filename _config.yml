@@ -15,7 +15,11 @@ parse:
 
 sphinx:
   extra_extensions: [sphinx-mathjax-offline, sphinx.ext.autodoc]
+  recursive_update: true
   config:
+    html_theme_options:
+      # Left unset, this adds a second search box and a hidden ☰ that takes the visible one's clicks.
+      navbar_persistent: []
     myst_heading_anchors: 3
     html_static_path: [book/_static]
     html_css_files: [book.css]
