@@ -12,20 +12,24 @@ from advlib.theory.orthogonal.boundary import (
 )
 from advlib.theory.orthogonal.conditions import Conditions
 from advlib.theory.orthogonal.data import nearly_orthogonal, samples_with_gram
+from advlib.theory.orthogonal.drift import Drift, cancelled_share, student_drift
 from advlib.theory.orthogonal.network import Network, one_minus_cos, train_network
 from advlib.theory.orthogonal.perturbation import perturb, student_terms
 
 __all__ = [
     "Boundary",
     "Conditions",
+    "Drift",
     "InexactBoundaryWarning",
     "Network",
     "boundary_weights",
+    "cancelled_share",
     "nearly_orthogonal",
     "one_minus_cos",
     "perturb",
     "samples_with_gram",
     "solve_boundary",
+    "student_drift",
     "student_terms",
     "train_network",
 ]
