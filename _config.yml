@@ -15,6 +15,7 @@ parse:
 
 sphinx:
   extra_extensions: [sphinx-mathjax-offline, sphinx.ext.autodoc]
+  local_extensions: {named_references: book/_ext}
   recursive_update: true
   config:
     html_theme_options:
@@ -26,6 +27,9 @@ sphinx:
     autodoc_typehints: none
     autodoc_member_order: bysource
     nb_merge_streams: true
+    nb_render_markdown_format: myst  # tables and maths in a cell's output
+    nb_code_prompt_show: Show the code
+    nb_code_prompt_hide: Hide the code
     mathjax3_config:
       tex:
         # An unknown macro then becomes an error element, which the browser test finds.

@@ -36,6 +36,7 @@ from scipy.stats import multivariate_normal
 from advlib import GLM, GaussianMixture, checks
 from advlib.presentation.parameters import refuse_unknown_parameters
 from advlib.presentation.style import BLUE, GREY, ORANGE, RED, use_book_style
+from advlib.presentation.tables import table
 from advlib.theory.latent import MAPS, empirical_risks
 
 refuse_unknown_parameters(globals())
@@ -59,8 +60,10 @@ use_book_style()
 # $\varepsilon$. The **adversarial risk** is the chance that some such move produces a mistake:
 #
 # $$
-# \mathrm{AR}(h) = \mathbb P\big(h(x') \ne y \text{ for some } x' \text{ with }
-# \|x' - x\| \le \varepsilon\big). \tag{2}
+# \begin{aligned}
+# \mathrm{AR}(h) = \mathbb P\big(&h(x') \ne y \text{ for some } x' \\
+# &\text{with } \|x' - x\| \le \varepsilon\big).
+# \end{aligned} \tag{2}
 # $$
 #
 # The attacker may leave $x$ alone, so the second event contains the first. What it adds is the
@@ -68,16 +71,22 @@ use_book_style()
 # is the **boundary risk**:
 #
 # $$
-# \mathrm{BR}(h) = \mathrm{AR}(h) - \mathrm{SR}(h)
-# = \mathbb P\big(h(x) = y \ne h(x') \text{ for some such } x'\big). \tag{3}
+# \begin{aligned}
+# \mathrm{BR}(h) = \mathbb P\big(&h(x) = y \ne h(x') \\
+# &\text{for some such } x'\big).
+# \end{aligned} \tag{3}
 # $$
 #
-# Our classifiers are signs of scores. Throughout this part, a score of exactly zero predicts $-1$.
+# So $\mathrm{AR} = \mathrm{SR} + \mathrm{BR}$. Our classifiers are signs of scores, and throughout
+# this part a score of exactly zero predicts $-1$.
 #
 # Why study BR? Let $h^*$ have the least standard risk. Every other classifier $h$ has
 #
 # $$
-# \mathrm{AR}(h) \ge \mathrm{SR}(h) \ge \mathrm{SR}(h^*) = \mathrm{AR}(h^*) - \mathrm{BR}(h^*).
+# \begin{aligned}
+# \mathrm{AR}(h) &\ge \mathrm{SR}(h) \ge \mathrm{SR}(h^*) \\
+# &= \mathrm{AR}(h^*) - \mathrm{BR}(h^*).
+# \end{aligned}
 # $$
 #
 # So nobody can beat $h^*$ on robustness by more than $\mathrm{BR}(h^*)$. **If the most accurate
@@ -98,21 +107,27 @@ use_book_style()
 # In the **Gaussian mixture**, the label comes first and chooses the centre of $z$:
 #
 # $$
-# \mathbb P(y = \pm 1) = p_\pm, \qquad z \mid y \sim \mathcal N(y\mu, I_k). \tag{4}
+# \begin{gathered}
+# \mathbb P(y = \pm 1) = p_\pm, \\
+# z \mid y \sim \mathcal N(y\mu, I_k).
+# \end{gathered} \tag{4}
 # $$
 #
 # In the **generalised linear model** (GLM), $z$ comes first and sets the odds of the label through
 # an increasing *link* $g$, such as the logistic function:
 #
 # $$
-# z \sim \mathcal N(0, I_k), \qquad \mathbb P(y = +1 \mid z) = g(z^\top\beta). \tag{5}
+# \begin{gathered}
+# z \sim \mathcal N(0, I_k), \\
+# \mathbb P(y = +1 \mid z) = g(z^\top\beta).
+# \end{gathered} \tag{5}
 # $$
 #
 # Here is the whole idea with $k = 1$ and $d = 2$. The same latent samples are embedded three ways.
 # The band holds every point within $\varepsilon$ of the best decision boundary. A longer $W$
 # spreads the samples out, while the band keeps its width.
 
-# %% tags=["hide-input"] mystnb={"figure": {"caption": "One latent sample in three embeddings. Correctly classified points inside the band make up the boundary risk. Stretching the manifold pulls them out of it."}, "image": {"alt": "Three square panels. In each, points of two classes lie along a line that crosses a shaded band around the decision boundary. The middle panel's points are spread three times as widely, and fewer are in the band. In the right panel the line bends where it meets the boundary."}}
+# %% tags=["hide-input"] mystnb={"figure": {"caption": "Fifty samples of a balanced Gaussian mixture with $k = 1$ and $\\mu = 1$, embedded in the plane in three ways. The band holds the points within the budget $\\varepsilon = 0.5$ of the Bayes rule's boundary. Correctly classified points inside it make up the boundary risk, and stretching the manifold pulls them out."}, "image": {"alt": "Three square panels. In each, points of two classes lie along a line that crosses a shaded band around the decision boundary. The middle panel's points are spread three times as widely, and fewer are in the band. In the right panel the line bends where it meets the boundary."}}
 column = np.array([[0.8], [-0.6]])
 embeddings = {
     "Short $W$": GaussianMixture(column, [1.0]),
@@ -120,6 +135,7 @@ embeddings = {
     "Short $W$, kinked $\\varphi$": GaussianMixture(column, [1.0], phi="leaky"),
 }
 fig, axes = plt.subplots(1, 3, figsize=(7, 3.0), sharey=True)
+in_band = {}
 line = np.linspace(-12, 12, 4001)[:, None]
 plane = np.stack(np.meshgrid(*[np.linspace(-4, 4, 161)] * 2), axis=-1)
 for ax, (title, model) in zip(axes, embeddings.items(), strict=True):
@@ -137,10 +153,13 @@ for ax, (title, model) in zip(axes, embeddings.items(), strict=True):
         ax.scatter(*shown.T, s=16, c=colour, marker=marker, zorder=3, label=f"$y = {label:+d}$")
     ax.set(title=title, xlabel="$x^{(1)}$", xlim=(-4, 4), ylim=(-4, 4), aspect="equal")
     exposed = (model.bayes_predict(X) == y) & (tree.query(X)[0] <= eps)
-    print(f"|W| = {model.sigma_min:.1f}, {model.phi:9}: {exposed.mean():.3f} right but in the band")
+    in_band[title] = exposed.mean()
 axes[0].set_ylabel("$x^{(2)}$")
 fig.legend(*axes[0].get_legend_handles_labels(), loc="outside lower center", ncols=5)
 plt.show()
+
+# %% tags=["hide-input"]
+table(pd.Series(in_band).to_frame("Right but in the band, of 2,000 samples"), markdown=True)
 
 # %% [markdown]
 # ### The four maps
@@ -176,8 +195,10 @@ plt.show()
 # $y(\theta^\top x + b)$ is below $r$. So one function gives all three risks:
 #
 # $$
-# R(r) = \mathbb P\big(y(\theta^\top x + b) < r\big), \qquad
+# \begin{gathered}
+# R(r) = \mathbb P\big(y(\theta^\top x + b) < r\big), \\
 # \mathrm{SR} = R(0), \qquad \mathrm{AR} = R(\varepsilon\|\theta\|_*).
+# \end{gathered}
 # $$
 #
 # Now take the mixture with $\varphi$ the identity. Then $\theta^\top x = (W^\top\theta)^\top z$ is
@@ -193,7 +214,10 @@ plt.show()
 # function,
 #
 # $$
-# R(r) = p_+\,\Phi\Big(\frac{r - m_\theta - b}{s_\theta}\Big) + p_-\,\Phi\Big(\frac{r - m_\theta + b}{s_\theta}\Big).
+# \begin{aligned}
+# R(r) = {} &p_+\,\Phi\Big(\frac{r - m_\theta - b}{s_\theta}\Big) \\
+# {} + {} &p_-\,\Phi\Big(\frac{r - m_\theta + b}{s_\theta}\Big).
+# \end{aligned}
 # $$
 #
 # Multiplying $\theta$ and $b$ by a positive number scales $r$, $m_\theta$, $b$ and $s_\theta$
@@ -229,7 +253,7 @@ mixture = GaussianMixture(W, mu, p)
 X, y = mixture.sample(samples, rng)
 
 rows = {}
-for name, budget, norm in [("SR", 0, "l2"), ("AR, L2", eps, "l2"), ("AR, Linf", eps, "linf")]:
+for name, budget, norm in [("SR", 0, "l2"), ("AR, L2", eps, "l2"), ("AR, L∞", eps, "linf")]:
     formula = mixture.risks(theta, budget, bias=b, norm=norm).adversarial
     rows[name] = formula, error_under_pgd(theta, b, X, y, budget, norm=norm)
 
@@ -239,8 +263,7 @@ fooled = np.any([np.sign((X + corner) @ theta + b) != y for corner in corners], 
 rows["AR, L1"] = mixture.risks(theta, eps, bias=b, norm="l1").adversarial, fooled.mean()
 
 assert all(abs(formula - counted) <= allowance(formula) for formula, counted in rows.values())
-table = pd.DataFrame(rows, index=["formula", "attacked samples"])
-print(table.to_string(float_format="%.4f"))
+table(pd.DataFrame(rows, index=["Formula", "Attacked samples"]).T, ".4f")
 
 # %% [markdown]
 # The formula needs $\varphi$ to be the identity, since otherwise the score is not normal. With the
@@ -255,9 +278,10 @@ counted = error_under_pgd(theta, b, X, y, budget=1)
 formula = mixture.risks(theta, eps=1, bias=b).adversarial
 estimate = curved.risks(theta, eps=1, bias=b, samples=10 * samples, seed=rng)
 
-print(f"AR under pgd, eps = 1   {counted:.4f}")
-print(f"the identity's formula  {formula:.4f}")
-print(f"{estimate.kind:23} {estimate.adversarial:.4f} +- {estimate.adversarial_se:.4f}")
+print(f"At a budget of 1, pgd finds AR = {counted:.4f}. The identity's formula says {formula:.4f}.")
+print(
+    f"By {estimate.kind.title()}, AR = {estimate.adversarial:.4f} ± {estimate.adversarial_se:.4f}."
+)
 assert abs(formula - counted) > allowance(formula)
 assert abs(estimate.adversarial - counted) <= allowance(counted) + 4 * estimate.adversarial_se
 assert empirical_risks(X, y, theta, eps=1, bias=b).adversarial == counted
@@ -279,9 +303,13 @@ assert empirical_risks(X, y, theta, eps=1, bias=b).adversarial == counted
 # disagrees with it at $x$ takes the larger, and so pays $|2\eta(x) - 1|$ more. Average over $x$:
 #
 # $$
-# \mathrm{SR}(h) - \mathrm{SR}(h^*)
-# = \mathbb E\big[\,|2\eta(x) - 1|\;\mathbf 1\{h(x) \ne h^*(x)\}\big] \ge 0. \qquad\square
+# \begin{aligned}
+# &\mathrm{SR}(h) - \mathrm{SR}(h^*) \\
+# &\quad = \mathbb E\big[\,|2\eta(x) - 1|\;\mathbf 1\{h(x) \ne h^*(x)\}\big].
+# \end{aligned}
 # $$
+#
+# The right side is never negative. $\square$
 #
 # ### The check
 #
@@ -312,20 +340,22 @@ for weights in rng.normal(size=(4, 3)):
     # A variable in [0, 1] varies no more than a coin with the same mean.
     assert excess >= 0 and abs(excess - right.mean()) <= allowance(excess)
 assert any(abs(excess - wrong) > allowance(excess) for excess, _, wrong in rows)
-table = pd.DataFrame(rows, columns=["excess risk", "right side", "with the wrong prior"])
-print(table.to_string(float_format="%.4f"))
+table(pd.DataFrame(rows, columns=["Excess risk", "Right side", "With the wrong prior"]), ".4f")
 
 # %% [markdown]
 # ## Corollary 2.2: the Bayes rule of each model
 #
 # > **Corollary 2.2.** Let $b^* = \frac12 \log(p_+/p_-)$, and let $\dagger$ denote the pseudo-inverse.
-# > The Bayes rules of the mixture and of the GLM are
+# > The Bayes rule $h^*(x)$ of the mixture is the sign of
 # >
 # > $$
-# > \begin{aligned}
-# > h^*(x) &= \operatorname{sign}\big(\varphi^{-1}(x)^\top (WW^\top)^\dagger W\mu + b^*\big), \\
-# > h^*(x) &= \operatorname{sign}\big(g(\beta^\top (W^\top W)^{-1} W^\top \varphi^{-1}(x)) - 1/2\big).
-# > \end{aligned}
+# > \varphi^{-1}(x)^\top (WW^\top)^\dagger W\mu + b^*,
+# > $$
+# >
+# > and that of the GLM is the sign of
+# >
+# > $$
+# > g\big(\beta^\top (W^\top W)^{-1} W^\top \varphi^{-1}(x)\big) - 1/2.
 # > $$
 #
 # ### Derivation
@@ -349,8 +379,10 @@ print(table.to_string(float_format="%.4f"))
 # They exceed $1$ when $\mu^\top z + b^* > 0$. Substituting for $z$,
 #
 # $$
-# h^*(x) = \operatorname{sign}\big(\theta^{*\top}\varphi^{-1}(x) + b^*\big), \qquad
+# \begin{gathered}
+# h^*(x) = \operatorname{sign}\big(\theta^{*\top}\varphi^{-1}(x) + b^*\big), \\
 # \theta^* = W(W^\top W)^{-1}\mu.
+# \end{gathered}
 # $$
 #
 # This is the printed rule. With the singular value decomposition $W = UDQ^\top$, both
@@ -374,14 +406,14 @@ for name, phi in MAPS.items():
     X = phi.forward(t)
     says_plus = GaussianMixture(W, mu, p, phi=name).bayes_predict(X) > 0
     rows[name] = {
-        "mixture": np.mean(says_plus == (posterior(t, p) > 0.5)),
+        "Mixture": np.mean(says_plus == (posterior(t, p) > 0.5)),
         "GLM": np.mean((GLM(W, mu, phi=name).bayes_predict(X) > 0) == (expit(z @ mu) > 0.5)),
-        "mixture, uneven noise": np.mean(says_plus == (posterior(t, p, spread=(1, 3)) > 0.5)),
+        "Mixture, uneven noise": np.mean(says_plus == (posterior(t, p, spread=(1, 3)) > 0.5)),
     }
 agreement = pd.DataFrame(rows).T
-assert (agreement[["mixture", "GLM"]] == 1).all(axis=None)
-assert (agreement["mixture, uneven noise"] < 1).all()
-print(agreement.to_string(float_format="%.4f"))
+assert (agreement[["Mixture", "GLM"]] == 1).all(axis=None)
+assert (agreement["Mixture, uneven noise"] < 1).all()
+table(agreement.rename_axis("Map"), ".4f")
 
 # %% [markdown]
 # ### The Bayes rule is not unique
@@ -395,9 +427,10 @@ print(agreement.to_string(float_format="%.4f"))
 ones = GaussianMixture(np.ones((100, 1)), [1.0])
 idle = np.append([1.0, -1.0], np.zeros(98))
 tilted = {size: ones.risks(ones.bayes_rule()[0] + size * idle, eps=1) for size in (0, 0.1, 1, 10)}
-for size, risks in tilted.items():
-    print(f"theta* + {size:4} (e1 - e2):  SR {risks.standard:.6f}  AR {risks.adversarial:.6f}")
-    assert abs(risks.standard - ndtr(-1)) < 1e-12  # rounding error only
+scores = pd.DataFrame({size: {"SR": r.standard, "AR": r.adversarial} for size, r in tilted.items()})
+assert np.allclose(scores.loc["SR"], ndtr(-1), rtol=0, atol=1e-12)  # rounding error only
+assert (np.diff(scores.loc["AR"]) > 0).all()
+table(scores.T.rename_axis(r"$c$ in $\theta^* + c\,(e_1 - e_2)$"), ".6f", markdown=True)
 
 # %% [markdown]
 # All four rules are as accurate as a rule can be. The theorems to come are about the first, which
@@ -455,9 +488,8 @@ for name, inverse in inverses.items():
     assert counted <= risks.boundary + allowance(risks.boundary)
     assert counted <= risks.boundary_lower + np.sqrt(2) * allowance(counted)  # both are sampled
     rows[name] = risks.standard, counted, risks.boundary_lower, risks.boundary_se, risks.boundary
-columns = ["SR", "BR under pgd", "BR at least", "standard error", "BR at most"]
-table = pd.DataFrame(rows, index=columns).T
-print(table.to_string(float_format="%.4f"))
+columns = ["SR", "BR under pgd", "BR at least", "Its standard error", "BR at most"]
+table(pd.DataFrame(rows, index=columns), ".4f")
 
 # %% [markdown]
 # The upper bound is loose for the quadratic map, whose slope is $\varphi'_{\min}$ only at zero. For
@@ -477,10 +509,23 @@ print(table.to_string(float_format="%.4f"))
 # **Exercise 1.** In a balanced mixture with the identity map, show that the Bayes rule has
 # $\mathrm{SR} = \Phi(-\|\mu\|)$, whatever $W$ is. Then find the budget at which its adversarial
 # risk reaches $1/2$.
+#
+# <details><summary>Solution</summary>
+#
+# Since $W^\top\theta^* = \mu$, the score has $m_\theta = \|\mu\|^2$ and $s_\theta = \|\mu\|$. With
+# $b^* = 0$,
+#
+# $$
+# R(r) = \Phi\big(r/\|\mu\| - \|\mu\|\big).
+# $$
+#
+# At $r = 0$ this is $\Phi(-\|\mu\|)$, in which $W$ does not appear. It is $1/2$ at $r = \|\mu\|^2$,
+# which the attacker reaches with $\varepsilon = \|\mu\|^2/\|\theta^*\|$. The code tries three
+# matrices.
+#
+# </details>
 
-# %% tags=["hide-cell"] mystnb={"code_prompt_show": "Show the solution", "code_prompt_hide": "Hide the solution"}
-# W.T @ theta* = mu gives m_theta = |mu|^2 and s_theta = |mu|, so R(r) = Phi(r / |mu| - |mu|).
-# That is 1/2 at r = |mu|^2, which the attacker reaches with eps = |mu|^2 / |theta*|.
+# %% tags=["hide-cell"]
 for matrix in (W, 10 * W, rng.normal(size=(50, 2))):
     model = GaussianMixture(matrix, mu)
     budget = mu @ mu / np.linalg.norm(model.bayes_rule()[0])
@@ -491,22 +536,36 @@ for matrix in (W, 10 * W, rng.normal(size=(50, 2))):
 # %% [markdown]
 # **Exercise 2.** Suppose that the columns of $W$ are dependent, so that $z$ cannot be recovered.
 # What is the mixture's Bayes risk when $p_+ = 1/2$? Try two equal columns and $\mu = (2, 0)$.
+#
+# <details><summary>Solution</summary>
+#
+# Now $x$ reveals only $Pz$, where $P$ projects onto the row space of $W$. Within that space $Pz$ is
+# again a Gaussian mixture, with centres $\pm P\mu$. By Exercise 1 the Bayes risk is
+# $\Phi(-\|P\mu\|)$. With two equal columns $P\mu = (1, 1)$, so the risk rises from $\Phi(-2)$ to
+# $\Phi(-\sqrt2)$.
+#
+# </details>
 
-# %% tags=["hide-cell"] mystnb={"code_prompt_show": "Show the solution", "code_prompt_hide": "Hide the solution"}
-# x reveals only P z, where P projects onto the row space of W. That is a mixture with mean P mu,
-# so SR = Phi(-|P mu|). Here P mu = (1, 1). advlib's Bayes rule covers this case.
+# %% tags=["hide-cell"]
 model = GaussianMixture([[1, 1], [2, 2], [3, 3]], [2, 0])
 X, y = model.sample(samples, rng)
 counted, formula = np.mean(model.bayes_predict(X) != y), ndtr(-np.sqrt(2))
 assert abs(counted - formula) <= allowance(formula)
-print(f"formula {formula:.4f}, counted {counted:.4f}; seeing z would give {ndtr(-2):.4f}")
+print(f"The formula gives {formula:.4f} and counting {counted:.4f}. Seeing z gives {ndtr(-2):.4f}.")
 
 # %% [markdown]
 # **Exercise 3.** Is a small boundary risk good in itself? Find a classifier with
 # $\mathrm{BR} = 0$ for every $\varepsilon$.
+#
+# <details><summary>Solution</summary>
+#
+# No. A rule that always answers $+1$ has no boundary, so no attack changes its answer and
+# $\mathrm{BR} = 0$. But it is wrong on a whole class: $\mathrm{SR} = p_-$. The boundary risk means
+# something only beside the standard risk.
+#
+# </details>
 
-# %% tags=["hide-cell"] mystnb={"code_prompt_show": "Show the solution", "code_prompt_hide": "Hide the solution"}
-# A constant rule has no boundary. BR means something only beside SR.
+# %% tags=["hide-cell"]
 risks = mixture.risks(np.zeros(3), eps=1000, bias=1)
-assert risks.boundary == 0
-print(f"always +1: SR {risks.standard:.4f}, BR {risks.boundary:.4f}")
+assert risks.boundary == 0 and np.isclose(risks.standard, 1 - p)
+print(f"Always answering +1 has SR {risks.standard:.4f} and BR {risks.boundary:.4f}.")

@@ -1,6 +1,9 @@
-"""Accuracies as plain text, which reads the same in a terminal, a notebook and the book."""
+"""Results as tables, which a notebook and the book render and nbval compares."""
 
-from collections.abc import Collection, Mapping
+import re
+from collections.abc import Collection, Hashable, Iterable, Mapping
+from dataclasses import dataclass
+from numbers import Integral, Real
 
 import pandas as pd
 from scipy.stats import binomtest
@@ -13,6 +16,77 @@ STUDENT_NAMES = {
     "no_perturbation": "control: no perturbation",
     "shuffled": "control: shuffled",
 }
+
+
+@dataclass(frozen=True, repr=False)
+class Table:
+    markdown: str
+
+    def _repr_markdown_(self) -> str:
+        return self.markdown
+
+    def __repr__(self) -> str:
+        return self.markdown
+
+
+def table(
+    frame: pd.DataFrame,
+    formats: str | Mapping[Hashable, str] = ".3f",
+    *,
+    markdown: bool = False,
+) -> Table:
+    """Return every row of ``frame`` as a table. End a cell with the result.
+
+    ``formats`` is the format of all floats, such as ``".1%"``, or one for each column that it
+    names. Other floats get ``".3f"``, and missing values a dash. The index is shown unless it is
+    pandas' unnamed row count. Labels and text appear as typed, unless ``markdown`` is set, which
+    renders their ``$maths$`` and links.
+
+    >>> table(pd.DataFrame({"rule": ["Bayes"], "risk": [0.1587]}), {"risk": ".1%"})
+    | rule | risk |
+    | :-- | --: |
+    | Bayes | 15.9% |
+    """
+    if frame.columns.nlevels > 1:
+        raise ValueError("A table has one row of headings; join the levels of its columns")
+    if frame.index.names != [None] or not isinstance(frame.index, pd.RangeIndex):
+        names = [name or "" for name in frame.index.names]
+        frame = frame.reset_index(names=names, allow_duplicates=True)
+        labels = len(names)
+    else:
+        labels = 0
+    float_spec = ".3f"
+    if isinstance(formats, str):
+        float_spec, formats = formats, {}
+    if unknown := [name for name in formats if name not in frame.columns]:
+        raise ValueError(f"formats names {unknown}, but the columns are {list(frame.columns)}")
+
+    def line(cells: Iterable[object]) -> str:
+        special = r"\|" if markdown else r"[\\`*_\[\]<>|$&~{}]"
+        texts = (re.sub(special, r"\\\g<0>", " ".join(str(cell).split())) for cell in cells)
+        return f"| {' | '.join(texts)} |"
+
+    columns = [
+        [
+            _written(value, formats.get(name), "g" if place < labels else float_spec)
+            for value in column
+        ]
+        for place, (name, column) in enumerate(frame.items())
+    ]
+    sides = ("--:" if pd.api.types.is_numeric_dtype(kind) else ":--" for kind in frame.dtypes)
+    return Table("\n".join(map(line, [frame.columns, sides, *zip(*columns, strict=True)])))
+
+
+def _written(value: object, spec: str | None, float_spec: str) -> str:
+    if pd.isna(value) is True:
+        return "–"
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    if not isinstance(value, Real):
+        return str(value)
+    text = format(value, spec or ("d" if isinstance(value, Integral) else float_spec))
+    # The sign of a rounded zero differs between processors.
+    return re.sub(r"^[-+](?=[0.]+%?$)", "", text)
 
 
 def wilson_interval(share: float, count: int) -> tuple[float, float]:
