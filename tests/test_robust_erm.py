@@ -85,6 +85,31 @@ def test_without_a_budget_each_feature_may_have_its_own_scale():
     assert_allclose(scaled.theta * scales, plain.theta, rtol=1e-6)  # 1e8 of 1e16 is spent
 
 
+def with_timestamps(size, spread=1e-3):
+    rng = np.random.default_rng(0)
+    Z = rng.normal(size=(300, 3))
+    y = np.resize([1, -1], 300)
+    return np.c_[Z + np.outer(y, [0.6, 0.3, 0]), size * (1 + spread * rng.uniform(size=300))], y
+
+
+@pytest.mark.parametrize("size", [1e9, 1e11, 1e12, 1e13])
+@pytest.mark.parametrize("eps", [0, 1e-7, 0.1, 0.3])
+def test_a_huge_column_is_a_feature_that_the_attack_cannot_move(size, eps):
+    unit, y = with_timestamps(1.0)
+    theta = cp.Variable(4)
+    deficits = eps * cp.norm(theta[:3]) - (y[:, None] * unit) @ theta
+    least = cp.Problem(cp.Minimize(cp.sum(cp.logistic(deficits)))).solve(solver=cp.CLARABEL) / 300
+    X, y = with_timestamps(size)
+    assert loss(X, y, eps, robust_erm(X, y, eps).theta) == pytest.approx(least, abs=1e-7)
+
+
+@pytest.mark.parametrize("size", [1e15, 1e18, 1e170])
+@pytest.mark.parametrize("spread", [0, 1e-3])
+def test_a_column_that_drowns_the_others_is_named(size, spread):
+    with pytest.raises(ValueError, match="Column 3 of X"):
+        robust_erm(*with_timestamps(size, spread), 0.1)
+
+
 @pytest.mark.parametrize("gap", [1e-4, 1e-8, 1e-12])
 def test_next_to_the_zero_case(gap):
     assert robust_erm(X, Y, PULL + gap).status == "zero"

@@ -39,7 +39,15 @@ def minimise(A: Array, eps: float) -> tuple[Array, float]:
         whitened = solve_triangular(R, gradient, trans="T")
         decrement = float(whitened @ whitened)  # twice the predicted distance to the minimum
         if decrement <= 1e-13 + 16 * noise:
-            return _polish(A, eps, theta, R, whitened, value + 1e-15 + 4 * noise)
+            theta, value = _polish(A, eps, theta, R, whitened, value + 1e-15 + 4 * noise)
+            if not 0 < eps * math.sqrt(theta @ theta) < 1e-6:
+                return theta, value
+            # So near its kink the norm bends sharply, but only for a short way, and the decrement
+            # can miss a long descent. Ask again with the bend that it has far out.
+            R, _ = _hessian_root(A, eps, theta, bend_radius=1 / eps)
+            whitened = solve_triangular(R, _loss(A, eps, theta)[1], trans="T")
+            if (decrement := float(whitened @ whitened)) <= 1e-13 + 16 * noise:
+                return theta, value
         to_theta = solve_triangular(R, np.eye(len(R))) * math.sqrt(decrement)
         theta = _descend(A, eps, theta, to_theta, decrement, steps=60)
     raise RuntimeError(
@@ -71,7 +79,9 @@ def _descend(
     return start + step(found.x)
 
 
-def _hessian_root(A: Array, eps: float, theta: Array) -> tuple[Array, float]:
+def _hessian_root(
+    A: Array, eps: float, theta: Array, bend_radius: float | None = None
+) -> tuple[Array, float]:
     """Return a triangular ``R`` with ``R.T @ R`` the Hessian, and the loss's rounding error."""
     radius = math.sqrt(theta @ theta)
     u, deficits = theta / radius, eps * radius - A @ theta
@@ -79,7 +89,7 @@ def _hessian_root(A: Array, eps: float, theta: Array) -> tuple[Array, float]:
     noise = float(weights @ (np.abs(A) @ np.abs(theta) + eps * radius)) * 2.0**-52
     rows = A - eps * u
     rows *= np.sqrt(weights * expit(-deficits))[:, None]
-    bend, across = eps * weights.sum() / radius, np.eye(len(u)) - np.outer(u, u)
+    bend, across = eps * weights.sum() / (bend_radius or radius), np.eye(len(u)) - np.outer(u, u)
     gram = rows.T @ rows
     with suppress(np.linalg.LinAlgError):
         R = cholesky(gram + bend * across, check_finite=False)

@@ -6,6 +6,7 @@ from typing import Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy.linalg import svdvals
 from threadpoolctl import ThreadpoolController
 
 from advlib import checks
@@ -48,6 +49,7 @@ def robust_erm(X: ArrayLike, y: ArrayLike, eps: float) -> RobustFit:
     :math:`y_n x_n`, otherwise separable if ``eps`` is at most the largest margin, otherwise
     finite. ``eps`` counts as on a border within about 1e-14 times the longest sample's length.
 
+    :raises ValueError: if features that matter differ in size by more than about 1e13.
     :raises RuntimeError: if the case cannot be decided or the descent does not converge.
 
     >>> X, y = [[3, 0], [0, 2], [-2, -2], [1, -3]], [1, 1, -1, -1]
@@ -64,6 +66,7 @@ def _fit(X: ArrayLike, y: ArrayLike, eps: float) -> RobustFit:
     A, exponent = signed_rows(X, y)
     with np.errstate(over="ignore"):
         eps = float(np.ldexp(checks.number("eps", eps), -exponent))
+    _check_feature_sizes(A, eps)
     mean = A.mean(axis=0)
     pull = float(np.linalg.norm(mean))
     if eps >= pull - RESOLUTION:
@@ -87,6 +90,21 @@ def _fit(X: ArrayLike, y: ArrayLike, eps: float) -> RobustFit:
     theta, objective = minimise(A, eps)
     theta = restore(theta)
     return RobustFit("finite", np.ldexp(theta, -exponent), theta / np.linalg.norm(theta), objective)
+
+
+def _check_feature_sizes(A: Array, eps: float) -> None:
+    """Refuse features that matter at this budget, but are rounding error beside the largest."""
+    sizes = np.abs(A).max(axis=0) if eps < 1e-12 else np.zeros(0)
+    used = np.flatnonzero(sizes)
+    if used.size == 0 or sizes[used].min() > 1e-4:
+        return
+    plain, levelled = (svdvals(M) for M in (A[:, used], A[:, used] / sizes[used]))
+    if (plain > 10 * RESOLUTION * plain[0]).sum() < (levelled > 1e-10 * levelled[0]).sum():
+        raise ValueError(
+            f"Column {sizes.argmax()} of X is so much larger than column "
+            f"{used[sizes[used].argmin()]} that float64 cannot weigh one against the other. "
+            "Centre or rescale the large features, such as timestamps."
+        )
 
 
 def _escape(A: Array, eps: float) -> Array | None:
