@@ -14,7 +14,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 import advlib
-from advlib.attacks.ascent import margin
+from advlib.attacks.goal import margin
 from advlib.hardware import has_fast_bf16, tuned_copy
 
 Attack = Callable[[Tensor, Tensor, str, float, int, int], Tensor]
@@ -68,7 +68,7 @@ class _TargetAsRival(nn.Module):
         self.model, self.targets = model, targets
 
     def forward(self, x: Tensor) -> Tensor:
-        return F.pad(100 - margin(self.model(x), self.targets)[:, None], (1, 0))
+        return F.pad(100 - margin(self.model(x), self.targets[:, None]), (1, 0))
 
 
 def torchattacks_apgd(

@@ -3,6 +3,7 @@
 import itertools
 import warnings
 import weakref
+from dataclasses import replace
 
 import pytest
 import torch
@@ -10,8 +11,9 @@ import torch.nn.functional as F
 from torch import nn
 
 from advlib import pgd
-from advlib.attacks.ascent import ascend, margin
+from advlib.attacks.ascent import ascend
 from advlib.attacks.attack import plan_search
+from advlib.attacks.goal import Goal
 from advlib.attacks.norms import project_l0, project_l2
 
 X, OPTIMUM, ONE = torch.tensor([[0.5, 0.5]]), torch.tensor([[0.44, 0.42]]), torch.tensor([1])
@@ -133,7 +135,9 @@ def test_always_feasible_and_never_worse_than_x(device, norm, dtype):
         assert sizes.max() <= BUDGETS[norm] * (1 + 1e-6)
         assert found.min() >= 0 and found.max() <= 1
         gain = loss(model, found, y) - loss(model, x, y)
-        assert (-gain if targeted else gain).min() >= -1e-6
+        # In half precision, scores within two roundings count as equal. These are below 2.
+        slack = 4 * torch.finfo(dtype).eps if dtype.itemsize == 2 else 1e-6
+        assert (-gain if targeted else gain).min() >= -slack
 
 
 def test_a_budget_near_the_rounding_of_x_is_kept():
@@ -249,7 +253,15 @@ def test_probabilities_are_named(device, model):
         ({"x": X.numpy()}, "tensors"),
         ({"start": torch.zeros(3)}, "start"),
         ({"model": Then(torch.Tensor.detach)}, "no gradient"),
-        ({"model": Then(lambda x: (x,))}, "tensor of logits"),
+        ({"model": Then(lambda x: x.tolist())}, "tensor of logits"),
+        ({"model": Then(lambda x: (x, 2 * x))}, "unclear which"),
+        ({"model": Then(lambda x: x[:, :, None])}, "logits of shape"),
+        ({"model": "resnet"}, "network or a function"),
+        ({"bounds": 1}, "bounds must be"),
+        ({"bounds": (torch.zeros(3), 1)}, "do not broadcast"),
+        ({"bounds": (0, torch.tensor([1, 0.4]))}, "coordinate 1 leaves"),
+        ({"bounds": (torch.zeros(2), 1), "x": torch.zeros(1, 2, 2)}, "first and the last axis"),
+        ({"batch_size": 0}, "batch_size"),
     ],
 )
 def test_bad_calls_name_their_cause(change, cause):
@@ -271,7 +283,8 @@ def test_constant_steps_agree_with_foolbox(norm, targeted):
     attacks = [peer(abs_stepsize=eps / 5, steps=steps, random_start=False) for steps in range(13)]
     iterates = torch.stack([attack.run(wrapped, x, goal, epsilon=eps) for attack in attacks])
     losses = torch.stack([F.cross_entropy(model(i), y, reduction="none") for i in iterates])
-    best = iterates[(-losses if targeted else losses).argmax(dim=0), range(len(x))]
+    fooled = torch.stack([(model(i).argmax(dim=1) == y) == targeted for i in iterates])
+    best = iterates[(100 * fooled + (-losses if targeted else losses)).argmax(dim=0), range(len(x))]
     options = {"norm": norm, "targeted": targeted, "steps": 12, "step_size": eps / 5}
     close(pgd(model, x, y, eps, **options), best, 1e-9)
 
@@ -303,15 +316,18 @@ def test_l0_projection_is_the_nearest_point():
 def loop(norm, device):
     model, x, y = problem(device)
     search = plan_search(BUDGETS[norm], norm, (0.0, 1.0), steps=3, step_size=None)
-    return lambda points: ascend(
-        lambda p: margin(model(p.view(x.shape)), y), points, search
-    ), x.flatten(1)
+    search = replace(search, bounds=tuple(side.to(device) for side in search.bounds))
+
+    def run(rows):
+        return ascend(lambda p: model(p.view(x.shape)), rows, Goal(y[:, None]), search).points
+
+    return run, x.flatten(1)
 
 
 @pytest.mark.parametrize("norm", ORDERS)
 def test_the_loop_reads_no_value(norm):
     run, x = loop(norm, "meta")  # meta tensors have no values, so a read raises
-    assert run(x)[0].shape == x.shape
+    assert run(x).shape == x.shape
 
 
 @pytest.mark.parametrize("norm", ORDERS)
@@ -320,24 +336,25 @@ def test_the_loop_traces_as_one_graph(norm):
 
     run, x = loop(norm, "cpu")
     other = x.flip(0)  # the trace must not have baked in the first input
-    graph, expected = make_fx(run)(x), run(other)[0]
+    graph, expected = make_fx(run)(x), run(other)
     with torch.no_grad():  # the backward passes are part of the graph
-        close(graph(other)[0], expected)
+        close(graph(other), expected)
 
 
 @pytest.mark.cuda
-@pytest.mark.filterwarnings("ignore:Synchronization debug mode")
 @pytest.mark.parametrize("norm", ORDERS)
 def test_the_loop_never_waits_for_the_gpu(norm):
     run, x = loop(norm, "cuda")
     run(x)  # libraries may wait while they start
-    torch.cuda.set_sync_debug_mode("error")
+    with warnings.catch_warnings(action="ignore"):  # that the mode is a prototype
+        torch.cuda.set_sync_debug_mode("error")
     try:
-        found, _ = run(x)
+        found = run(x)
         with pytest.raises(RuntimeError, match="synchroniz"):
             found.sum().item()
     finally:
-        torch.cuda.set_sync_debug_mode("default")
+        with warnings.catch_warnings(action="ignore"):
+            torch.cuda.set_sync_debug_mode("default")
 
 
 @pytest.mark.cuda

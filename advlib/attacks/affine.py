@@ -24,8 +24,8 @@ def pgd_on_affine(
     """Return the rows of ``X`` after :func:`advlib.pgd` has attacked ``sign(X @ theta + bias)``.
 
     The attack follows gradients and knows no closed form, so it can check one. ``options`` go to
-    ``pgd``. Unless they say otherwise, there is no box and all the rows are attacked at once.
+    ``pgd``. Unless they say otherwise, there is no box.
     """
     x, labels = torch.tensor(np.asarray(X), dtype=torch.float64), torch.tensor(np.asarray(y))
-    options = {"bounds": None, "batch_size": len(x)} | options
+    options = {"bounds": None} | options
     return pgd(affine_layer(theta, bias), x, labels, eps, **options).numpy()

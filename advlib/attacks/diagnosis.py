@@ -8,7 +8,9 @@ from torch import Tensor
 _RESHAPES = ("View", "Squeeze", "Unsqueeze", "Reshape", "Select", "Slice", "ToCopy")
 
 
-def check_inputs(x: Tensor, y: Tensor, bounds: tuple[float, float] | None) -> None:
+def check_inputs(model: object, x: Tensor, y: Tensor) -> None:
+    if not callable(model):
+        raise TypeError(f"model must be a network or a function, not {type(model).__name__}")
     if not (isinstance(x, Tensor) and isinstance(y, Tensor)):
         raise TypeError("x and y must be torch tensors; convert arrays with torch.as_tensor")
     if not x.is_floating_point():
@@ -20,32 +22,15 @@ def check_inputs(x: Tensor, y: Tensor, bounds: tuple[float, float] | None) -> No
         )
     if y.is_floating_point() and not torch.equal(y, y.round()):
         raise ValueError("y must hold class labels, which are whole numbers")
-    if bounds is not None and not (len(bounds) == 2 and bounds[0] < bounds[1]):
-        raise ValueError(f"bounds must be (low, high) with low < high, or None; got {bounds!r}")
-    if len(x) == 0:
-        return
-    extremes = torch.stack(x.detach().aminmax())
-    if not extremes.isfinite().all():
+    if len(x) and not torch.stack(x.detach().aminmax()).isfinite().all():
         raise ValueError("x holds NaN or infinite values")
-    if bounds is not None and (extremes[0] < bounds[0] or extremes[1] > bounds[1]):
-        raise ValueError(
-            f"x spans [{extremes[0]:g}, {extremes[1]:g}], outside bounds={bounds}. Pass the "
-            "data's own range as bounds, or bounds=None, or normalise inside the model."
-        )
 
 
-def check_outputs(logits: Tensor, samples: int, y: Tensor) -> None:
-    """Check the model's output on ``samples`` inputs, and that it can score the labels ``y``."""
-    if not isinstance(logits, Tensor):
-        raise TypeError(f"The model must return a tensor of logits, not {type(logits).__name__}")
-    if logits.ndim not in (1, 2) or len(logits) != samples:
-        raise ValueError(
-            "The model must return logits of shape (N, classes), (N, 1) or (N,); "
-            f"for N = {samples} it returned {tuple(logits.shape)}"
-        )
+def check_outputs(logits: Tensor, y: Tensor) -> None:
+    """Check a model's logits, with a row for each sample, and that they can score the labels."""
     if not logits.requires_grad:
         raise ValueError("The model's output has no gradient: is it detached, or under no_grad?")
-    labels, classes = set(y.unique().tolist()), logits.numel() // samples
+    labels, classes = set(y.unique().tolist()), logits.shape[1]
     if classes == 1 and not (labels <= {0, 1} or labels <= {-1, 1}):
         raise ValueError(f"With one logit, y must hold 0/1 or -1/+1; it holds {sorted(labels)}")
     if classes > 1 and not (min(labels) >= 0 and max(labels) < classes):
@@ -57,7 +42,7 @@ def check_outputs(logits: Tensor, samples: int, y: Tensor) -> None:
         warnings.warn(
             "The model seems to return probabilities. They saturate and weaken the attack: "
             "remove the final softmax or sigmoid, so that it returns logits.",
-            stacklevel=3,
+            stacklevel=4,
         )
 
 
@@ -67,7 +52,7 @@ def _look_like_probabilities(outputs: Tensor) -> bool:
         last = last.next_functions[0][0]
     if last is not None and last.name().startswith("Sigmoid"):
         return True  # its values alone would not give it away
-    if outputs.ndim == 1 or outputs.shape[1] == 1:
+    if outputs.shape[1] == 1:
         return False
     rounding = 8 * torch.finfo(outputs.dtype).eps
     return bool((outputs >= 0).all() and ((outputs.sum(dim=1) - 1).abs() <= rounding).all())

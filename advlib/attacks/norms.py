@@ -38,9 +38,11 @@ def unit_peak(rows: Tensor) -> Tensor:
     return (rows / rows.abs().amax(dim=1, keepdim=True)).nan_to_num_(0.0)
 
 
-def unit_length(rows: Tensor) -> Tensor:
+def unit_length(rows: Tensor) -> tuple[Tensor, Tensor]:
+    """Scale each row to length one, and say which rows could be."""
     rows = unit_peak(rows)  # or the squares of a tiny or huge gradient would leave float32
-    return rows.div_(length(rows).clamp_min(1.0))
+    lengths = length(rows)
+    return rows.div_(lengths.clamp_min(1.0)), lengths > 0
 
 
 def clip(delta: Tensor, room: Room) -> Tensor:

@@ -1,0 +1,159 @@
+"""pgd and predict on the models, boxes and precisions that people have."""
+
+import copy
+from collections import OrderedDict, namedtuple
+from functools import partial
+from types import SimpleNamespace
+
+import pytest
+import torch
+from test_attack import ONE, OPTIMUM, Then, X, close, problem, toy
+from torch import nn
+from torchvision.transforms import Normalize
+
+from advlib import hardware, nets, pgd
+from advlib.classifier import predict
+
+pytestmark = pytest.mark.filterwarnings("error::UserWarning")
+
+Outputs = namedtuple("Outputs", "aux_logits logits")
+MEAN, STD = torch.tensor([0.485, 0.456]), torch.tensor([0.229, 0.224])
+
+
+@pytest.mark.parametrize(
+    "wrap",
+    [
+        lambda z: {"features": -z, "logits": z},
+        lambda z: {"out": z, "note": "text"},
+        lambda z: OrderedDict(loss=z.sum(), logits=z),
+        lambda z: SimpleNamespace(logits=z),
+        lambda z: Outputs(-z, z),
+        lambda z: (z, None),
+        lambda z: [z.sum(), z[:, :, None, None], z, z.argmax(dim=1)],
+        torch.squeeze,
+    ],
+)
+@pytest.mark.parametrize("batch_size", [1, 3])
+def test_logits_are_found_in_any_clear_output(wrap, batch_size):
+    model, x, y = problem(count=4)
+    wrapped = nn.Sequential(model, Then(wrap))
+    close(*(pgd(network, x, y, 0.5, batch_size=batch_size) for network in (wrapped, model)))
+    assert torch.equal(predict(wrapped, x, batch_size), model(x).argmax(dim=1))
+
+
+def test_one_squeezed_logit():
+    model = nn.Sequential(toy(single=True), Then(torch.squeeze))
+    close(pgd(model, X, ONE, 0.1), OPTIMUM)
+    assert predict(model, torch.cat([X, -X]), batch_size=1).tolist() == [1, 0]
+
+
+@pytest.mark.parametrize(
+    "as_function",
+    [lambda m: lambda x: m(x), lambda m: m.forward, lambda m: partial(nn.Sequential.forward, m)],
+)
+def test_a_function_is_attacked_with_its_network_in_evaluation_mode(as_function):
+    model, x, y = problem()
+    expected, statistics = pgd(model, x, y, 0.5), model[1].running_mean.clone()
+    close(pgd(as_function(model.train()), x, y, 0.5), expected)
+    assert model.training and torch.equal(model[1].running_mean, statistics)
+
+
+@pytest.mark.parametrize("with_start", [False, True])
+def test_a_model_may_change_its_input_in_place(device, with_start):
+    model, x, y = problem(device)
+    in_place = nn.Sequential(Then(lambda x: x.sub_(0.5).div_(0.2)), model)
+    plain = nn.Sequential(Then(lambda x: (x - 0.5) / 0.2), model)
+    before, start = x.clone(), x.flip(0) if with_start else None
+    close(pgd(in_place, x, y, 0.5, start=start), pgd(plain, x, y, 0.5, start=start))
+    assert torch.equal(predict(in_place, x), predict(plain, x))
+    assert torch.equal(x, before)
+
+
+def test_predict_brings_the_images_to_the_model(device):
+    model, x, _ = problem()
+    expected = model(x).argmax(dim=1)
+    assert torch.equal(predict(model.to(device, torch.float64), x), expected)
+    assert predict(model, x[:0]).shape == (0,)
+
+
+def test_a_misclassified_iterate_beats_one_of_higher_loss():
+    def scores(x):
+        """At 0, 99 rivals are close behind class 0. At 1, one is ahead and the rest far behind."""
+        return torch.cat([0 * x, -0.1 + 0.2 * x, (-0.1 - 9 * x).expand(-1, 98)], dim=1)
+
+    x, y = torch.zeros(1, 1), torch.tensor([0])
+    found = pgd(scores, x, y, 1.0, start=torch.ones(1, 1), steps=3)
+    assert scores(found).argmax() == 1
+    assert scores(found).logsumexp(1) < scores(x).logsumexp(1)
+
+
+def test_an_iterate_that_reaches_its_target_beats_one_of_lower_loss():
+    def scores(x):
+        return torch.cat([0 * x, -0.1 + 0.2 * x, (-0.1 - 9 * x).expand(-1, 98)], dim=1)
+
+    assert scores(pgd(scores, torch.zeros(1, 1), 0 * ONE, 1.0, targeted=True)).argmax() == 0
+
+
+@pytest.mark.parametrize("shape", [(2,), (2, 1, 1), (1, 2, 1, 1)])
+@pytest.mark.parametrize(("norm", "eps"), [("l2", 9.0), ("linf", 2.0), ("l0", 20)])
+def test_bounds_for_each_channel(device, shape, norm, eps):
+    model, pixels, y = problem(device)
+    x = Normalize(MEAN, STD)(pixels)
+    low, high = ((end - MEAN.double()) / STD.double() for end in (0, 1))  # rounded differently
+    found = pgd(model, x, y, eps, norm=norm, bounds=(low.view(shape), high.view(shape)))
+    close(found.amin(dim=(0, 2, 3)), low.float())
+    close(found.amax(dim=(0, 2, 3)), high.float())
+    assert not torch.equal(found, x)
+
+
+def test_bounds_for_each_feature_can_hold_one_still():
+    bounds = torch.tensor([-torch.inf, 0.5]), torch.tensor([torch.inf, 0.5])
+    close(pgd(toy(), X, ONE, 0.1, bounds=bounds), torch.tensor([[0.4, 0.5]]))
+
+
+def test_the_advice_for_normalised_images_gives_the_budget_that_was_meant():
+    model, pixels, y = problem()
+    with pytest.raises(ValueError, match=r"Sequential\(torchvision.transforms.Normalize\(mean"):
+        pgd(model, Normalize(MEAN, STD)(pixels), y, 2 / 255, norm="linf")
+    found = pgd(nn.Sequential(Normalize(MEAN, STD), model), pixels, y, 2 / 255, norm="linf")
+    close((found - pixels).abs().amax(dim=(1, 2, 3)), torch.full((10,), 2 / 255))
+    assert found.min() >= 0 and found.max() <= 1
+
+
+@pytest.mark.parametrize("eps", [0.001, 0.01])
+@pytest.mark.parametrize("step_share", [None, 0.2])
+def test_bfloat16_spends_a_tiny_budget_as_float32_does(device, eps, step_share):
+    torch.manual_seed(0)
+    model = nets.mlp((1, 8, 8), 10).to(device)
+    model[-1].weight.data *= 100  # as confident as a trained network
+    x, y = torch.rand(32, 1, 8, 8, device=device), torch.randint(10, (32,), device=device)
+    options = {"targeted": True, "steps": 10, "step_size": step_share and step_share * eps}
+    exact, rounded = (
+        (pgd(network, x, y, eps, **options) - x).flatten(1)
+        for network in (model, copy.deepcopy(model).bfloat16())
+    )
+    assert rounded.norm(dim=1).min() > 0.95 * eps
+    assert torch.cosine_similarity(exact, rounded).min() > 0.9
+
+
+def test_a_recurrent_network_is_attacked_without_cudnn(device):
+    torch.manual_seed(0)
+    seen = []
+    last = Then(lambda out: seen.append(torch.backends.cudnn.enabled) or out[0][:, -1])
+    model = nn.Sequential(nn.LSTM(3, 4, batch_first=True), last).to(device)
+    x = torch.rand(2, 5, 3, device=device)
+    assert not torch.equal(pgd(model, x, ONE.repeat(2), 0.1), x)
+    assert not any(seen) and torch.backends.cudnn.enabled
+
+
+def test_the_default_batch_shrinks_as_the_network_grows(monkeypatch):
+    monkeypatch.setattr(hardware, "CPU_BATCH_BYTES", 2**20 // torch.get_num_threads())
+
+    def largest_batch(width):
+        model, sizes = nn.Sequential(nn.Linear(2, width), nn.Tanh(), nn.Linear(width, 2)), []
+        model.register_forward_pre_hook(lambda _, inputs: sizes.append(len(inputs[0])))
+        pgd(model, X.repeat(300, 1), ONE.repeat(300), 0.1, steps=1)
+        return max(sizes)
+
+    # The hidden layer is kept twice, at four bytes a unit.
+    assert [largest_batch(width) for width in (10, 1000, 4000)] == [300, 128, 32]
