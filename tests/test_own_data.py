@@ -1,15 +1,18 @@
 """Image folders and .npz files, as people really save them."""
 
+import struct
+import subprocess
+import sys
 import unicodedata
+import zlib
 from pathlib import Path
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
 import torch
-from PIL import Image, ImageFile
+from PIL import EpsImagePlugin, Image, ImageFile
 
-from advlib.data import PixelFormat, from_arrays, load_data
+from advlib.data import PixelFormat, load_data
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")
 
@@ -117,17 +120,174 @@ def test_other_files_are_not_dropped_in_silence(tmp_path, bars):
         load_data(tmp_path)
 
 
-def test_data_that_cannot_fit_is_refused_before_decoding(tmp_path, bars, monkeypatch):
-    write_folder(tmp_path / "folder", bars)
-    np.savez_compressed(tmp_path / "set.npz", x_train=bars[0], y_train=bars[1])
-    monkeypatch.setattr("psutil.virtual_memory", lambda: SimpleNamespace(available=100_000))
-    assert load_data(tmp_path / "folder", pixels=PixelFormat(image_size=6)).shape == (1, 6, 6)
-    assert load_data(tmp_path / "set.npz", pixels=PixelFormat(image_size=6)).shape == (1, 6, 6)
-    monkeypatch.setattr(ImageFile.ImageFile, "load", lambda _: pytest.fail("decoded"))
-    monkeypatch.setattr(np, "load", lambda *_, **__: pytest.fail("decoded"))
-    for name in ("folder", "set.npz"):
-        with pytest.raises(MemoryError, match=f"{name}.*image_size"):
-            load_data(tmp_path / name)
+def png_chunk(kind, body):
+    return struct.pack(">I", len(body)) + kind + body + struct.pack(">I", zlib.crc32(kind + body))
+
+
+def deep_colour_png(path):
+    header = struct.pack(">IIBBBBB", 12, 12, 16, 2, 0, 0, 0)
+    rows = zlib.compress((b"\0" + np.full(36, 4095, ">u2").tobytes()) * 12)
+    chunks = png_chunk(b"IHDR", header) + png_chunk(b"IDAT", rows) + png_chunk(b"IEND", b"")
+    path.write_bytes(b"\x89PNG\r\n\x1a\n" + chunks)
+
+
+def with_late_exif(path, exif):
+    content = path.read_bytes()
+    path.write_bytes(content[:-12] + png_chunk(b"eXIf", exif) + content[-12:])
+
+
+def two_frames(kind):
+    black, white = Image.new("L", (12, 12)), Image.new("L", (12, 12), 255)
+    return lambda path: black.save(path, kind, save_all=True, append_images=[white])
+
+
+@pytest.mark.parametrize(
+    ("spoil", "cause"),
+    [
+        (deep_colour_png, "16-bit"),
+        (two_frames("TIFF"), "pages"),
+        (two_frames("GIF"), "frames"),
+        (lambda path: with_late_exif(path, b"broken EXIF"), "TIFF"),
+        (lambda path: Image.new("L", (12, 12)).save(path, "EPS"), "not a raster image"),
+    ],
+)
+def test_a_file_that_would_be_misread_is_named(tmp_path, bars, spoil, cause, monkeypatch):
+    monkeypatch.setattr(EpsImagePlugin, "Ghostscript", lambda *_: pytest.fail("started"))
+    spoil(write_folder(tmp_path, bars) / "b/01.png")
+    with pytest.raises(ValueError, match=f"01.png.*{cause}"):
+        load_data(tmp_path)
+
+
+def test_a_photograph_with_a_preview_is_one_picture(tmp_path, bars):
+    write_folder(tmp_path / "train", bars)
+    (tmp_path / "test/a").mkdir(parents=True)
+    two_frames("MPO")(tmp_path / "test/a/0.jpg")
+    assert load_data(tmp_path).x_test.max() == 0
+
+
+@pytest.mark.parametrize("kind", ["tif", "late exif"])
+def test_a_turned_image_has_its_upright_pixels(tmp_path, bars, kind):
+    bars = bars[0][:, :, :9], bars[1]
+    write_folder(tmp_path / "train", bars)
+    exif, turned = Image.Exif(), np.rot90(bars[0][0])
+    exif[274] = 6
+    if kind == "tif":
+        save(tmp_path / "test/a/0.tif", turned, exif=exif)
+    else:
+        save(tmp_path / "test/a/0.png", turned)
+        with_late_exif(tmp_path / "test/a/0.png", exif.tobytes()[6:])
+    data = load_data(tmp_path)
+    assert torch.equal(data.x_test[0], data.x_train[0])
+
+
+def test_pixel_max_applies_to_8_bit_files(tmp_path, bars):
+    write_folder(tmp_path, (bars[0] // 17, bars[1]))
+    assert load_data(tmp_path, pixels=PixelFormat(pixel_max=15)).x_train.max() == 1
+    for wrong, cause in ((10, "00.png reaches 15"), (4095, "stop at 255")):
+        with pytest.raises(ValueError, match=cause):
+            load_data(tmp_path, pixels=PixelFormat(pixel_max=wrong))
+
+
+def test_only_the_images_that_are_used_are_opened(tmp_path, bars, monkeypatch):
+    whole = load_data(write_folder(tmp_path, bars), split="validation")
+    opened, real = [], Image.open
+    monkeypatch.setattr(Image, "open", lambda f, **k: opened.append(f) or real(f, **k))
+    data = load_data(tmp_path, samples=7, test_samples=2, split="validation")
+    assert len(opened) == 9
+    assert torch.equal(data.x_train, whole.x_train[data.indices])
+    assert torch.equal(data.y_train, whole.y_train[data.indices])
+
+
+def test_the_choice_of_images_is_the_one_that_stored_runs_were_made_with(bars):
+    numbered = np.arange(60, dtype=np.uint8).repeat(25).reshape(60, 5, 5), bars[1]
+    data = load_data(numbered, samples=5, test_samples=3, split="validation")
+    chosen = [(255 * x[:, 0, 0, 0]).round().tolist() for x in (data.x_train, data.x_test)]
+    assert [*chosen, data.indices.tolist()] == [
+        [14, 31, 36, 52, 53],
+        [19, 22, 23],
+        [11, 21, 25, 35, 36],
+    ]
+
+
+def test_a_container_limit_is_seen_after_one_image(tmp_path, bars, monkeypatch):
+    write_folder(tmp_path, bars)
+    monkeypatch.setattr("distributed.system.memory_limit", lambda: 2**27)
+    large = PixelFormat(image_size=500)
+    assert load_data(tmp_path, pixels=large, samples=4, test_samples=2).shape == (1, 500, 500)
+    decoded, real = set(), ImageFile.ImageFile.load
+    monkeypatch.setattr(ImageFile.ImageFile, "load", lambda i: decoded.add(id(i)) or real(i))
+    for source in (tmp_path, bars):
+        with pytest.raises(MemoryError, match="60 images.*image_size.*samples"):
+            load_data(source, pixels=large)
+    assert len(decoded) == 1
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux enforces the limit")
+def test_data_is_refused_under_a_real_memory_cap(tmp_path, bars):
+    np.savez_compressed(tmp_path / "big.npz", x=np.zeros((60, 2000, 2000), np.uint8), y=bars[1])
+    script = """
+import distributed, psutil, resource
+from advlib.data import load_data
+resource.setrlimit(resource.RLIMIT_AS, (psutil.Process().memory_info().vms + 10**8,) * 2)
+load_data(__import__("sys").argv[1])
+"""
+    command = [sys.executable, "-c", script, tmp_path / "big.npz"]
+    error = subprocess.run(command, capture_output=True, text=True).stderr
+    assert "Only 0.1 GB of memory is free, and 0.2 GB is needed for unpacking" in error
+
+
+def test_the_description_gives_counts_origins_and_repeats(bars):
+    x, y = bars
+    mirrored = x[:5, :, ::-1]  # the same pixels in another order are another image
+    text = load_data((x, y, np.concatenate([x[:2], mirrored]), y[:7])).describe()
+    assert "0 (20 + 3), 1 (20 + 2), 2 (20 + 2)" in text and "Test images: x_test." in text
+    assert "In both splits: 2 of the 7 test images" in text
+    text = load_data(bars, samples=10).describe()
+    assert "10 of the 48" in text and "held out" in text and "both splits" not in text
+
+
+def test_a_thousand_classes_are_described_briefly():
+    x = np.random.default_rng(0).random((5001, 5, 5))
+    text = load_data((x, np.r_[np.arange(5000) % 1000, 777])).describe()
+    assert "1,000 classes" in text and "largest is 777 (5 + 1)" in text and len(text) < 600
+
+
+@pytest.mark.parametrize(
+    "names",
+    [
+        "X_train y_train X_test y_test",
+        "train_x train_y test_x test_y",
+        "train_images train_labels val_images val_labels",
+        "Xtrain Ytrain Xtest Ytest",
+        "trainPixels trainDigit evalPixels evalDigit",
+        "images labels test_images test_labels",
+        "arr_0 arr_1",
+        "data target",
+    ],
+)
+def test_npz_arrays_are_paired_whatever_their_names(tmp_path, bars, names):
+    arrays = dict(zip(names.split(), (*bars, bars[0][:9], bars[1][:9]), strict=False))
+    np.savez(tmp_path / "set.npz", mean=np.zeros((1, 12, 12)), **arrays)
+    data = load_data(tmp_path / "set.npz")
+    assert_same(data, load_data(tuple(arrays.values())))
+    assert "Left out: mean (1, 12, 12)" in data.describe()
+
+
+def test_npz_splits_can_be_named(tmp_path, bars):
+    x, y = bars
+    np.savez(tmp_path / "set.npz", x1=x[:30], x2=x[30:], y2=y[30:][::-1], y1=y[:30])
+    with pytest.raises(ValueError, match="x1, x2.*train_from"):
+        load_data(tmp_path / "set.npz")
+    data = load_data(tmp_path / "set.npz", train_from="x2", test_from="x1")
+    assert_same(data, load_data((x[30:], y[30:][::-1], x[:30], y[:30])))
+
+
+@pytest.mark.parametrize("name", ["labels.csv", "train.parquet", "images.zip"])
+def test_an_unsupported_file_points_to_datasets(tmp_path, name):
+    (tmp_path / name).write_text("file,label\n")
+    for source in (tmp_path / name, tmp_path):
+        with pytest.raises(ValueError, match="(not supported|no class folders).*Dataset"):
+            load_data(source)
 
 
 @pytest.mark.parametrize(
@@ -136,6 +296,7 @@ def test_data_that_cannot_fit_is_refused_before_decoding(tmp_path, bars, monkeyp
         lambda x, y: (x[:, None], y[:, None]),
         lambda x, y: (x[..., None], 5 * y + 2),
         lambda x, y: (x / 255, y.astype(float)),
+        lambda x, y: (x, np.eye(3)[y]),
         lambda x, y: (x.astype(">f4"), y - 2),
         lambda x, y: (np.asfortranarray(x.astype(np.int64)), np.array(["a", "b c", "é"])[y]),
         lambda x, y: (x, np.array([b"x1", b"x2", b"x10"])[y]),
@@ -144,15 +305,15 @@ def test_data_that_cannot_fit_is_refused_before_decoding(tmp_path, bars, monkeyp
 def test_npz_layouts_give_the_same_data(tmp_path, bars, recode):
     x, y = recode(*bars)
     np.savez(tmp_path / "set.npz", x_train=x, y_train=y)
-    assert_same(load_data(tmp_path / "set.npz"), from_arrays(*bars))
+    assert_same(load_data(tmp_path / "set.npz"), load_data(bars))
 
 
 def test_colour_arrays_with_channels_first_or_last(bars):
     x = np.stack([bars[0], 255 - bars[0], bars[0] // 2], axis=1)
-    first = from_arrays(x, bars[1], x[:2], bars[1][:2])
+    first = load_data((x, bars[1], x[:2], bars[1][:2]))
     assert torch.equal(first.x_train, torch.tensor(x) / 255)
     last = torch.tensor(x).permute(0, 2, 3, 1)
-    assert_same(from_arrays(last, bars[1], last[:2], bars[1][:2]), first)
+    assert_same(load_data((last, bars[1], last[:2], bars[1][:2])), first)
 
 
 @pytest.mark.parametrize(
@@ -164,14 +325,19 @@ def test_colour_arrays_with_channels_first_or_last(bars):
         (lambda x, y: {"x_train": x * np.nan}, "NaN"),
         (lambda x, y: {"x_train": x.reshape(60, -1)}, "reshape"),
         (lambda x, y: {"x_train": x.reshape(60, 3, 16, 3)}, "channels"),
-        (lambda x, y: {"y_train": np.eye(3)[y]}, "argmax"),
+        (lambda x, y: {"y_train": np.eye(3)[y] / 2}, "argmax"),
         (lambda x, y: {"y_train": y[1:]}, "one label"),
         (lambda x, y: {"y_train": y / 2}, "fractions"),
         (lambda x, y: {"y_train": 0 * y}, "Two classes"),
         (lambda x, y: {"y_train": np.arange(60)}, "are they classes"),
         (lambda x, y: {"y_train": y.astype(object)}, "never unpickled"),
-        (lambda x, y: {"x_test": x}, "together"),
-        (lambda x, y: {"X_test": x, "Y_test": y}, "must be named"),
+        (lambda x, y: {"x_test": x.reshape(60, -1), "y_test": y}, "y_test.*reshape"),
+        (lambda x, y: {"x_train": x.reshape(60, -1), "x_test": x, "y_test": y}, "reshape"),
+        (lambda x, y: {"x_test": x, "y_test": y[1:]}, "one label"),
+        (lambda x, y: {"x_blind": x, "y_blind": y}, "x_blind.*test_from"),
+        (lambda x, y: {"x_train_masks": x}, "x_train_masks.*train_from"),
+        (lambda x, y: {"x_train": 1.0 * x, "x_test": x / 255, "y_test": y}, "different scales"),
+        (lambda x, y: {"x_train": x / 255, "x_test": 1.0 * x, "y_test": y}, "different scales"),
         (lambda x, y: {"x_test": x[:, :8], "y_test": y}, "image_size"),
     ],
 )
@@ -183,7 +349,7 @@ def test_a_bad_npz_is_named_with_its_remedy(tmp_path, bars, arrays, remedy):
 
 def test_a_file_that_is_no_npz_is_named(tmp_path):
     (tmp_path / "set.npz").write_text("label,pixel\n")
-    with pytest.raises(ValueError, match="set.npz is damaged or is not"):
+    with pytest.raises(ValueError, match="set.npz.*is damaged or is not"):
         load_data(tmp_path / "set.npz")
 
 

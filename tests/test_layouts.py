@@ -1,0 +1,188 @@
+"""Whatever a folder's layout, it is read as its author meant, or refused with a remedy."""
+
+import io
+import random
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from advlib.data import load_data
+
+CLASSES = ("cat", "dog", "fox")
+PER_FOLDER = 4
+
+
+def png(number):
+    file = io.BytesIO()
+    Image.new("L", (2, 2), number).save(file, "PNG")
+    return file.getvalue()
+
+
+def build(root, folders):
+    """Fill each folder with images that show their own number, and return those numbers."""
+    numbers = {}
+    for index, folder in enumerate(folders):
+        (root / folder).mkdir(parents=True, exist_ok=True)
+        numbers[folder] = range(100 + PER_FOLDER * index, 100 + PER_FOLDER * (index + 1))
+        for number in numbers[folder]:
+            (root / folder / f"{number}.png").write_bytes(png(number))
+    return numbers
+
+
+def contents(data):
+    """Return {number of the image: its class}, for the training and the test images."""
+    return [
+        {round(255 * float(x[0, 0, 0])): data.classes[y] for x, y in zip(*split, strict=True)}
+        for split in ((data.x_train, data.y_train), (data.x_test, data.y_test))
+    ]
+
+
+def expand(pattern):
+    """Return {folder: class} for places such as "train/@", where @ stands for every class."""
+    return {
+        place.replace("@", name): name
+        for place in pattern.split(",")
+        for name in (CLASSES if "@" in place else [place.split("/")[0]] if place else [])
+    }
+
+
+def assert_reads(data, numbers, train, test):
+    train, test = ({n: c for f, c in split.items() for n in numbers[f]} for split in (train, test))
+    found_train, found_test = contents(data)
+    if test:
+        assert (found_train, found_test) == (train, test)
+    else:
+        assert found_train | found_test == train and "held out" in data.describe()
+
+
+def check(root, train, test, rest, **settings):
+    numbers = build(root, [*expand(train), *expand(test), *expand(rest)])
+    data = load_data(root, **settings)
+    assert_reads(data, numbers, expand(train), expand(test))
+    assert ("Left out" in data.describe()) == bool(rest)
+    return data
+
+
+@pytest.mark.parametrize(
+    ("train", "test", "rest"),
+    [
+        ("seg_train/seg_train/@", "seg_test/seg_test/@", "seg_pred/seg_pred"),
+        ("training_set/@", "test_set/@", ""),
+        ("Training Data/@", "Validation Data/@", ""),
+        ("train_images/@", "testImages/@", ""),
+        ("train/@", "eval/@", ""),
+        ("train/@", "dev/@", ""),
+        ("train/@", "test/@", "val/@,extra/@"),
+        ("train/@", "val/@", "test"),
+        ("train/@", "", "test/unknown"),
+        ("train/@/images", "", "val/images,test/images"),
+        ("archive/v2/train/@", "archive/v2/test/@", "."),
+        ("archive/@", "", ""),
+        ("@/train", "@/test", "@/val"),
+        ("@/images", "", ""),
+        ("bus,car,train", "", ""),
+        ("bullet train,test tube,tench", "", ""),
+        ("@/@ 1,@/@ 2", "", ""),
+        ("train/@/@ 1,train/@/@ 2", "test/@", ""),
+    ],
+)
+def test_an_ordinary_layout_is_read(tmp_path, train, test, rest):
+    check(tmp_path, train, test, rest)
+
+
+@pytest.mark.parametrize(
+    ("train", "test", "rest", "cause", "settings"),
+    [
+        ("fold1/@", "fold2/@", "", "fold1, fold2 hold the same", ("fold1", "fold2")),
+        ("f1/@,f2/@", "f3/@", "", "same subfolders .cat, dog, fox", ("f1, f2", "f3")),
+        ("zip/a/a/@", "", "zip/b/b/@", "a, b hold the same", ("a", None)),
+        ("train/@", "blind/@", "", "same subfolders", (None, "blind")),
+        ("train/@", "blind/@", "test", "among blind", (None, "blind")),
+        ("train/@", "test2/@", "test1/@", "test1, test2", (None, "test2")),
+        ("train/@,train2/@", "test/@", "", "train, train2", ("train,train2", None)),
+        ("@/day,@/night", "", "", "same subfolders .day, night", (".", None)),
+        ("car/red,car/blue,train/red,train/blue", "", "", "same subfolders", (".", None)),
+        ("@/images", "", "@/masks", "same subfolders", ("*/images", None)),
+        ("sorted/@", "", "unsorted", "subfolders in sorted, but not", ("sorted", None)),
+        ("@", "test/@", "", "beside it", (None, "test")),
+        ("control,test", "", "", "named like a split", (".", None)),
+        ("v1/train/@", "v1/test/@", "v2/train/@,v2/test/@", "v1, v2", ("v1/train", None)),
+    ],
+)
+def test_an_ambiguous_layout_stops_and_can_be_settled(tmp_path, train, test, rest, cause, settings):
+    check(tmp_path, train, test, rest, train_from=settings[0], test_from=settings[1])
+    with pytest.raises(ValueError, match=f"{cause}.*(train|test)_from"):
+        load_data(tmp_path)
+
+
+def test_what_is_left_out_is_named_and_counted(tmp_path):
+    (tmp_path / "train/wolf").mkdir(parents=True)
+    (tmp_path / "more.zip").touch()
+    text = check(tmp_path, "train/@", "val/@", "test,train").describe().replace("\\", "/")
+    for part in ("test/ (4 images)", "train/* (4 images)", "more.zip", "train/wolf"):
+        assert part in text
+    assert f"Test images: {(tmp_path / 'val').as_posix()}." in text
+
+
+def test_a_wrong_name_or_a_loop_of_links_is_named(tmp_path):
+    build(tmp_path, expand("a/@,b/@"))
+    with pytest.raises(ValueError, match="train_from is 'c'.*a, b"):
+        load_data(tmp_path, train_from="c")
+    with pytest.raises(ValueError, match="no labelled images for training"):
+        load_data(tmp_path, train_from="a", test_from="a")
+    (tmp_path / "a/cat/again").symlink_to(tmp_path)
+    with pytest.raises(ValueError, match="again links back"):
+        load_data(tmp_path)
+
+
+def disguise(rng):
+    """Rename, wrap and nest a collection. Return its training, test and unlabelled folders."""
+
+    def invented():
+        return "".join(rng.choices("abcdefgé -_", k=5)).strip() + str(rng.randrange(1000))
+
+    def named(*usual):
+        word = rng.choice([str.lower, str.title, str.upper])(rng.choice(usual))
+        return rng.choice([word, word, f"{invented()}_{word}", f"{word} set", invented()])
+
+    def wrapped(name):
+        return name + "".join(f"/{rng.choice([name, invented()])}" for _ in range(rng.randrange(3)))
+
+    # One awkward name at most: with classes train and test, it would be another valid collection.
+    awkward = rng.choice(["train", "test", "valid", "test tube"])
+    classes = rng.sample([*CLASSES, awkward, "2", invented()], 3)
+    classes = classes[: rng.choice([2, 3])]
+    splits = [named("train", "training"), named("test", "val", "dev")][: rng.choice([1, 2, 2])]
+    outer = rng.choice(["", wrapped(invented()) + "/"])
+    places = [f"{outer}{wrapped(split)}/@" for split in splits]
+    if len(splits) == 2 and rng.random() < 0.2:
+        places = [f"{outer}@/{split}" for split in splits]
+    elif len(splits) == 1 and rng.random() < 0.5:
+        places = [f"{outer}@"]
+    nests = [[""], [""], ["/images"], ["/day", "/night"], ["/@ 1", "/@ 2"]]
+    nest = rng.choice(nests)
+    nest_of = {name: nest if rng.random() < 0.9 else rng.choice(nests) for name in classes}
+    train, test = (
+        {(p + n).replace("@", name): name for p in part for name in classes for n in nest_of[name]}
+        for part in (places[:1], places[1:])
+    )
+    beside_splits = places[0].endswith("/@") and places[0] != f"{outer}@"
+    return train, test, [outer + invented()] if beside_splits and rng.random() < 0.2 else []
+
+
+def test_a_disguised_collection_is_never_misread(tmp_path):
+    read = []
+    for seed in range(300):
+        train, test, rest = disguise(random.Random(seed))
+        numbers = build(tmp_path / str(seed), [*train, *test, *rest])
+        try:
+            data = load_data(tmp_path / str(seed))
+        except ValueError as error:
+            assert "train_from" in str(error) or "test_from" in str(error), (seed, train, test)
+            read.append(False)
+        else:
+            assert_reads(data, numbers, train, test)
+            assert ("Left out" in data.describe()) == bool(rest), seed
+            read.append(True)
+    assert np.mean(read) > 0.4  # refusing everything is no way to pass
