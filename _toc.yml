@@ -29,6 +29,7 @@ parts:
   - caption: Run your own
     chapters:
       - file: book/own_data
+      - file: book/measure_risks
       - file: notebooks/sweep
       - file: book/long_runs
       - file: notebooks/reproduction

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from advlib.attacks import pgd as pgd
+    from advlib.attacks.risks import empirical_risks as empirical_risks
     from advlib.experiments import Settings as Settings
     from advlib.experiments import load_perturbed as load_perturbed
     from advlib.experiments import run_experiment as run_experiment
@@ -20,6 +21,7 @@ __version__ = "0.1.0"
 # Imported on first use, so that the theory chapters start without loading torch.
 _HOMES = {
     "pgd": "advlib.attacks",
+    "empirical_risks": "advlib.attacks.risks",
     "Settings": "advlib.experiments",
     "run_experiment": "advlib.experiments",
     "load_perturbed": "advlib.experiments",

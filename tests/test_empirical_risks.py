@@ -1,0 +1,199 @@
+"""empirical_risks against a closed form and an exact solver, and on gradients that lie."""
+
+import re
+import sys
+from pathlib import Path
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+import torch
+from PIL import Image
+from scipy.optimize import Bounds, LinearConstraint, milp
+from test_attack import ORDERS, Then, problem
+from torch import nn
+
+from advlib import empirical_risks, pgd
+from advlib.classifier import predict
+
+pytestmark = pytest.mark.filterwarnings("error::UserWarning")
+
+
+def own_labels(device="cpu", count=40):
+    """A network, and samples that it gets right apart from the first three."""
+    model, x, _ = problem(device, count=count)
+    model[-1].weight.data -= model[-1].weight.data.mean(dim=1, keepdim=True)
+    y = predict(model, x)
+    y[:3] = (y[:3] + 1) % 4
+    return model, x, y
+
+
+@pytest.mark.parametrize("classes", [2, 10, 60])
+@pytest.mark.parametrize(("norm", "dual"), [("l2", 2), ("linf", 1)])
+def test_a_linear_classifier_meets_its_closed_form(device, classes, norm, dual):
+    torch.manual_seed(0)
+    model, x = nn.Linear(20, classes).requires_grad_(False), torch.randn(1000, 20)
+    model.weight *= 0.2 + torch.rand(classes, 1)  # so the nearest class is not the runner-up
+    y = model(x).argmax(dim=1)
+    leads = model(x).gather(1, y[:, None]) - model(x)
+    distances = leads / (model.weight[y, None] - model.weight).norm(dual, dim=2)
+    distance = distances.nan_to_num(torch.inf).amin(dim=1)
+    ordered = distance.sort().values
+    budgets = (ordered[[300, 700]] + ordered[[301, 701]]) / 2
+    risks = empirical_risks(model.to(device), x, y, budgets, norm=norm, bounds=None)
+    assert torch.equal(risks.fell, distance < budgets[:, None])
+    assert risks.adversarial.tolist() == [0.301, 0.701]
+    if classes > 2:  # one run of pgd is not enough
+        found = pgd(model, x, y, budgets[0], norm=norm, bounds=None)
+        assert (predict(model, found) != y).sum() < 301
+
+
+def can_fall(network, x, label, eps):
+    """Decide exactly, with one binary variable for each ReLU, whether a rival can lead."""
+    W, b, V, c = (p.detach().double().numpy() for p in network.parameters())
+    low, high = (x - eps).clip(0, 1), (x + eps).clip(0, 1)
+    centre, spread = W @ (low + high) / 2 + b, np.abs(W) @ (high - low) / 2
+    least, most = np.minimum(centre - spread, 0), np.maximum(centre + spread, 0)
+    units, eye = len(b), np.eye(len(b))
+    # The variables are the input, the activations h, and whether each unit is on.
+    constraints = [
+        LinearConstraint(np.c_[-W, eye, 0 * eye], lb=b),
+        LinearConstraint(np.c_[-W, eye, -least * eye], ub=b - least),
+        LinearConstraint(np.c_[0 * W, eye, -most * eye], ub=0),
+    ]
+    box = Bounds(np.r_[low, np.zeros(2 * units)], np.r_[high, most, np.ones(units)])
+    whole = np.r_[np.zeros(len(x) + units), np.ones(units)]
+    for rival in set(range(len(c))) - {label}:
+        lead = np.r_[0 * x, V[rival] - V[label], np.zeros(units)]
+        ahead = LinearConstraint(lead, lb=c[label] - c[rival])
+        solved = milp(0 * lead, constraints=[*constraints, ahead], bounds=box, integrality=whole)
+        assert solved.status in (0, 2)  # solved, or proved infeasible
+        if solved.success:
+            return True
+    return False
+
+
+def test_a_small_relu_network_meets_the_exact_solution():
+    torch.manual_seed(0)
+    network = nn.Sequential(nn.Linear(6, 12), nn.ReLU(), nn.Linear(12, 3))
+    x = torch.rand(200, 6)
+    with torch.no_grad():  # put the kinks and the class boundaries among the samples
+        network[0].bias -= network[0](x).mean(dim=0)
+        network[2].bias -= network(x).mean(dim=0)
+    y = predict(network, x)
+    risks = empirical_risks(network, x, y, 0.06, norm="linf")
+    pairs = zip(x.double().numpy(), y.tolist(), strict=True)
+    exact = torch.tensor([can_fall(network, *pair, 0.06) for pair in pairs])
+    assert 0.2 < exact.float().mean() < 0.8
+    assert not (risks.fell & ~exact).any()
+    assert (exact & ~risks.fell).sum() <= 2  # one point
+
+
+@pytest.mark.parametrize(
+    ("norm", "budgets"), [("l2", [0.6, 0, 0.2]), ("linf", [0.08, 0, 0.03]), ("l0", [3, 0, 1])]
+)
+def test_the_examples_bear_out_every_budget(device, norm, budgets):
+    model, x, y = own_labels(device)
+    risks = empirical_risks(model, x, y, budgets, norm=norm, batch_size=16)
+    assert 3 / 40 == risks.standard == risks.adversarial[1] < risks.adversarial[2]
+    assert risks.adversarial[2] < risks.adversarial[0]
+    assert not (risks.fell[2] & ~risks.fell[0]).any()
+    np.testing.assert_allclose(risks.boundary, risks.adversarial - risks.standard)
+    assert torch.equal(predict(model, risks.examples) != y, risks.fell[0])
+    assert risks.examples.min() >= 0 and risks.examples.max() <= 1
+    sizes = (risks.examples - x).flatten(1).norm(ORDERS[norm], dim=1)
+    for budget, fell in zip(budgets, risks.fell, strict=True):
+        assert sizes[fell].max() <= budget * (1 + 1e-6)
+    assert not sizes[~risks.fell[0]].any()
+
+
+def test_a_fallen_sample_costs_nothing_more():
+    sizes = []
+
+    def model(x):
+        sizes.append(len(x))
+        return x - 0.5
+
+    def passes(*values):
+        sizes.clear()
+        x = torch.tensor(values)[:, None]
+        empirical_risks(model, x, torch.ones(len(x)), 0.1, batch_size=8)
+        return sum(sizes)
+
+    survivors = passes(0.9, 0.9)
+    assert passes(0.9, 0.9, 0.2) == survivors + 1  # misclassified as it is
+    assert passes(0.9, 0.9, 0.55) == survivors + 4  # as it is, at its start, fallen, and verified
+
+
+def test_the_seed_decides_the_restarts_and_the_global_generator_is_untouched():
+    def model(x):
+        """Flat at the samples, so only a restart can fell them."""
+        return 0.01 - ((x - 0.5).abs() - 0.01).relu().sum(dim=1)
+
+    x, y, state = torch.full((4, 5), 0.5), torch.ones(4), torch.get_rng_state()
+    first, again, other = (empirical_risks(model, x, y, 0.2, seed=seed) for seed in (0, 0, 1))
+    assert first.adversarial == 1 and torch.equal(state, torch.get_rng_state())
+    assert torch.equal(first.examples, again.examples)
+    assert not torch.equal(first.examples, other.examples)
+
+
+@pytest.mark.parametrize(
+    ("defence", "cause"),
+    [
+        (lambda x: (x * 255).round() / 255, "vanished"),
+        (lambda x: x + 0.05 * torch.randn_like(x), "at random"),
+        (lambda x: x + 1e-3 * torch.sin(1e5 * x), "did not foretell"),
+        (lambda x: x.detach() + 1e-3 * (x - x.detach()).flip(-1), "did not foretell"),
+    ],
+)
+def test_masked_gradients_are_doubted(defence, cause):
+    model, x, y = own_labels(count=20)
+    with pytest.warns(UserWarning, match=cause):
+        risks = empirical_risks(nn.Sequential(Then(defence), model), x, y, 0.01, norm="linf")
+    assert cause in risks.doubts[0]
+
+
+def test_intervals_table_and_progress():
+    x, told = torch.linspace(0.405, 0.895, 50)[:, None], []
+    options = {"model": lambda x: x - 0.5, "x": x, "y": torch.ones(50)}
+    one = empirical_risks(**options, eps="1/10", report=lambda *line: told.append(line))
+    assert (one.standard, one.adversarial, one.boundary) == (0.2, 0.4, 0.2)
+    assert one.interval() == pytest.approx((0.2761, 0.5382), abs=1e-4)  # by Wilson's formula
+    assert told[-1] == ("eps=0.1", len(told), len(told), "round")
+    table = empirical_risks(**options, eps=[0.2, 0.1]).table()
+    assert table["share"].tolist() == [0.2, 0.4, 0.2, 0.2, 0.6, 0.4]
+    assert table.loc[[0.1]].equals(one.table())
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        ({"eps": []}, "one budget"),
+        ({"eps": [0.1, -1]}, "eps must be at least 0"),
+        ({"x": torch.zeros(0, 1), "y": torch.zeros(0)}, "one sample"),
+        ({"x": torch.tensor([[-2.0]])}, "normalised"),
+        ({"model": lambda x: (x - 1).sqrt()}, "NaN"),
+        ({"seed": -1}, "seed"),
+    ],
+)
+def test_bad_calls_name_their_cause(change, cause):
+    call = {"model": lambda x: x, "x": torch.tensor([[0.5]]), "y": torch.ones(1), "eps": 0.1}
+    with pytest.raises(ValueError, match=cause):
+        empirical_risks(**call | change)
+
+
+def test_the_manual_runs_as_printed(tmp_path, monkeypatch, capsys):
+    """With a small network in place of the download, and two plain images."""
+    torch.manual_seed(0)
+    net = nn.Sequential(nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(3, 2))
+    net.pretrained_cfg = {"mean": (0.5,) * 3, "std": (0.2,) * 3}
+    monkeypatch.setitem(sys.modules, "timm", SimpleNamespace(create_model=lambda *_, **__: net))
+    for name in "ab":
+        (folder := tmp_path / "imagenet/val" / name).mkdir(parents=True)
+        Image.new("RGB", (30, 20), "grey").save(folder / "1.png")
+    page = (Path(__file__).parents[1] / "book/measure_risks.md").read_text()
+    block, scope = re.search(r"```python\n(.*?)```", page, re.DOTALL)[1], {}
+    monkeypatch.chdir(tmp_path)
+    exec(block, scope)
+    assert len([line for line in block.splitlines() if line]) < 10
+    assert scope["risks"].standard == 0.5 and "boundary" in capsys.readouterr().out
