@@ -12,6 +12,7 @@ parts:
       - file: notebooks/student_boundary
       - file: notebooks/growth_orders
       - file: notebooks/agreement
+      - file: notebooks/corrected_theorem
   - caption: "Part II: when robustness is free"
     chapters:
       - file: notebooks/latent_risks

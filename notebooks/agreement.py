@@ -10,290 +10,208 @@
 # # When student and teacher agree
 #
 # Draw each target $y_n^{\rm adv}$ by tossing a coin. The wrong labels then carry no information, so
-# their vote $T_1$ ought to average out and leave $T_2$, the copy of the teacher. That is the paper's
-# main theorem. **Does $T_1$ average out?**
+# their vote $T_1$ in Eq 3 ought to average out and leave $T_2$, the copy of the teacher. That is the
+# main theorem of Kumano et al. **Does $T_1$ average out?**
 #
 # It does not, and the reason is worth seeing. The student chooses its own weights *after* the coins
 # are tossed. A sample pushed deeper into its own class is easy to fit, and gets a little less weight.
 # A sample pushed against its class is hard, and gets a little more. So the vote leans against the
-# teacher.
+# teacher. This chapter works out by how much, on exactly orthogonal samples. The
+# [next](corrected_theorem.ipynb) proves the answer for all the data that the paper allows.
 
 # %% tags=["parameters"]
-n_samples = 200  # N for explicit matrices and real training; a multiple of 4
+n_samples = 200  # N for explicit matrices and real training; a multiple of 8
 draws = 20000  # sets of random targets behind each simulated probability
 seed = 0
 
 # %% tags=["hide-cell"]
+from typing import NamedTuple
+
 import matplotlib.pyplot as plt
 import numpy as np
+import pandas as pd
 from scipy.stats import binom, norm
 
 from advlib import checks
 from advlib.presentation.parameters import refuse_unknown_parameters
-from advlib.presentation.style import BLUE, GREY, RED, use_book_style
+from advlib.presentation.style import BLUE, GREY, ORANGE, RED, use_book_style
+from advlib.presentation.tables import table
 from advlib.theory.orthogonal import (
     Conditions,
+    cancelled_share,
     nearly_orthogonal,
     one_minus_cos,
     perturb,
     solve_boundary,
-    student_terms,
     train_network,
 )
 
 refuse_unknown_parameters(globals())
 n_samples = checks.integer("n_samples", n_samples, minimum=200)
-if n_samples % 4:
-    raise ValueError(f"n_samples must be a multiple of 4, to split 3 to 1; got {n_samples}")
+if n_samples % 8:
+    raise ValueError(f"n_samples must be a multiple of 8, to halve a quarter; got {n_samples}")
 draws = checks.integer("draws", draws, minimum=5000)
 seed = checks.integer("seed", seed, minimum=0)
 use_book_style()
 
 # %% [markdown]
-# We work with the simplest data that the paper allows: exactly orthogonal samples of norm
-# $\sqrt d$. As before, $\varepsilon = c\sqrt{d/N}$ and $\zeta_n = \langle x_n, x\rangle$. The code
-# takes $d = N$, so that $\varepsilon = c$. The constants below are those of a counterexample that
-# we shall come to.
+# As before, the push is $\varepsilon = c\sqrt{d/N}$, and $\zeta_n = \langle x_n, x\rangle$ is the
+# overlap of a sample with the test point. We shorten $y_n^{\rm adv}$ to $t_n$. The code takes $d = N$,
+# so that $\varepsilon = c$. First, a look at the weights.
 
 # %%
 GAMMA, C_SMALL = 0.5, 0.0011
 rng = np.random.default_rng(seed)
-X = nearly_orthogonal(n_samples, n_samples, seed=rng)
-y = np.repeat([1.0, -1.0], [3 * n_samples // 4, n_samples // 4])
+X = nearly_orthogonal(n_samples, n_samples, seed=rng)  # orthogonal, of norm sqrt(d)
+y = np.repeat([1.0, -1.0], n_samples // 2)
 teacher = solve_boundary(X, y, GAMMA)
 assert teacher.conditions.slack(C_SMALL, "inequality_2") >= 0
 
-y_adv = rng.choice([-1.0, 1.0], n_samples)
-weights = solve_boundary(perturb(X, y_adv, teacher.q, C_SMALL), y_adv, GAMMA).weights
+t = rng.choice([-1.0, 1.0], n_samples)
+weights = solve_boundary(perturb(X, t, teacher.q, C_SMALL), t, GAMMA).weights
 excess = (weights / weights.mean() - 1) / C_SMALL
-for name, chosen in (("with", y_adv == y), ("against", y_adv != y)):
-    print(f"pushed {name} its class: weight = mean weight * (1 {excess[chosen].mean():+.2f} c)")
+gap = excess[t != y].mean() - excess[t == y].mean()
+print(f"Samples pushed against their class weigh more, by {gap:.2f} c times the mean weight.")
 
-# %% tags=["hide-input"] mystnb={"figure": {"caption": "The student's weights, for a push that Ineq 2 allows. They depend on the random targets. The difference is only of order $c$, but so is all of $T_2$."}, "image": {"alt": "Weights against sample number, in two bands: samples whose target opposes their label lie above the mean, and the others below."}}
-fig, ax = plt.subplots(figsize=(7, 2.8))
-for chosen, colour, label in ((y_adv != y, RED, r"\ne"), (y_adv == y, BLUE, "=")):
-    ax.plot(
-        np.flatnonzero(chosen),
-        excess[chosen],
-        ".",
-        color=colour,
-        label=rf"$y^{{\rm adv}}_n {label} y_n$",
-    )
-ax.axvline(np.sum(y > 0) - 0.5, color=GREY, linestyle=":")
-ax.set(xlabel="sample (class $+1$ to the left of the dotted line)")
-ax.set(ylabel=r"$(\lambda_n^{\rm adv} / {\rm mean} - 1)\, /\, c$")
-ax.legend(loc="center left")
+# %% tags=["hide-input"] mystnb={"figure": {"caption": "The weights of a student on orthogonal samples in two equal classes, with $\\gamma = 1/2$ and a push of $c = 0.0011$, which Ineq 2 allows. They depend on the random targets. The difference is only of order $c$, but so is all of $T_2$."}, "image": {"alt": "Weights against sample number, in two bands: samples whose target opposes their label lie above the mean, and the others below."}}
+fig, ax = plt.subplots(figsize=(6, 2.6))
+for chosen, style, colour, side in ((t != y, "x", RED, "against"), (t == y, ".", BLUE, "into")):
+    label = f"pushed {side} its class"
+    ax.plot(np.flatnonzero(chosen), excess[chosen], style, color=colour, label=label, markersize=4)
+ax.axhline(0, color=GREY, linestyle=":")
+ax.set(xlabel="sample", ylabel=r"$(\lambda_n^{\rm adv} / {\rm mean} - 1)\, /\, c$")
+ax.legend(loc="center", frameon=True, framealpha=1)
 plt.show()
 
 # %% [markdown]
 # ## What the paper claims
 #
 # > **Theorem 4.2, as printed.** Let Ineq 2 hold, and let $\|x_n\|$ and $\|x\|$ be
-# > $\Theta(\sqrt d)$. Let $N, d \to \infty$ with $d/N = \Theta(1)$, and draw each $y_n^{\rm adv}$
+# > $\Theta(\sqrt d)$. Let $N, d \to \infty$ with $d/N = \Theta(1)$, and draw each target
 # > at random from $\pm 1$. Assume that the labels
-# > [do not cancel](growth_orders.ipynb#the-two-terms-for-fixed-targets) at $x$. Suppose that $x$ is
-# > *not* of the form
-# >
-# > $$ x = \sum_{n \in Q} \pm\Theta(1)\, x_n + x_{\rm rest}, \qquad |Q| = \Theta(1), \quad \sum_n |\langle x_n, x_{\rm rest}\rangle| = O(d) . $$
-# >
-# > Then $f^{\rm bdy}_{\rm adv}(x)$ and $f^{\rm bdy}(x)$ have the same sign with probability at least
+# > [do not cancel](growth_orders.ipynb#the-two-terms-for-fixed-targets) at $x$, and that $x$ is not
+# > [close to a few samples](growth_orders.ipynb#points-close-to-a-few-samples). Then
+# > $f^{\rm bdy}_{\rm adv}(x)$ and $f^{\rm bdy}(x)$ have the same sign with probability at least
 # > $0.9999$.
 #
-# The exception is for points close to a few training samples. It has a simpler description, in
-# terms of the total overlap $S = \sum_n |\zeta_n|$. One sample has total overlap at most
-# $R_{\max}^2 + N p_{\max} = O(d)$, so an excepted point has $S = O(d)$. Conversely, if $S = O(d)$,
-# then $x = x_1 + x_{\rm rest}$ with $x_{\rm rest} = x - x_1$ is of the excepted form. So **the
-# theorem is about the points whose $S/d$ is unbounded.**
+# Recall the total overlap $S = \sum_n |\zeta_n|$. The points close to a few samples are those with
+# $S = O(d)$, so the theorem is about points whose $S/d$ is unbounded. The last chapter found that
+# $|T_2| = \Theta(S/N)$, for fixed $c$. The paper goes on to claim that $|T_1| = O(d/N)$, and then
+# $T_2$ would win.
 #
-# The proof rests on two results. Both sort the overlaps into groups by their size
-# $N^{\alpha_N} d^{\alpha_d}$, and look at a *dominant* group, one with the largest total. With a
-# bounded number of groups, that total is $\Theta(S)$, and we state the results in those terms.
+# ### Where the argument breaks
 #
-# > **Lemma B.7.** Let Ineq 2 hold, with norms as above. If a dominant group has $\Theta(1)$ members and
-# > a total of $\Theta(d)$, then $x$ is of the excepted form.
+# The claim comes from Hoeffding's inequality. If the $\xi_n$ are *fixed* numbers, then
 #
-# The lemma's condition gives $S = O(d)$, and we have just seen that this is enough. $\square$
+# $$
+# \mathbb P\Bigl(\Bigl|\sum_n \xi_n t_n\Bigr| > \tau\Bigr) \le 2 e^{-\tau^2/(2\|\xi\|^2)} .
+# $$
 #
-# The number of groups does have to be bounded, which the paper leaves unsaid. Take
-# $x = \sum_n x_n/n$, which has norm $\Theta(\sqrt d)$ and $\zeta_n = d/n$. The indices within a
-# factor of two of $N^a$ form a group with total $\Theta(d)$, for every $a$. So the first few
-# samples are a dominant group, and yet $S \approx d \log N$.
-
-# %%
-print("   N    S/d for x_1 + x_2 + x_3 + rest    for sum of x_n / n")
-totals = []
-for N in (16, 64, 256):
-    samples = nearly_orthogonal(N, N, GAMMA**3 / 6, seed=rng)  # half the overlap allowed
-    points = (samples[:3].sum(axis=0) + samples.mean(axis=0), 1 / np.arange(1, N + 1) @ samples)
-    totals.append([np.abs(samples @ x).sum() / N for x in points])
-    print(f"{N:4}{totals[-1][0]:34.2f}{totals[-1][1]:22.2f}")
-growth = np.diff(totals, axis=0) / np.log(4)  # per unit of log N
-assert np.allclose(growth, [0, 1], atol=0.1)  # overlaps between samples move S by a few per cent
-
-# %% [markdown]
-# > **Proposition B.6.** Let Ineq 2 hold, with norms as above, random targets, and labels
-# > that do not cancel at $x$. Then, with probability at least $0.9999$:
+# So a sum of coins is of order $\|\xi\|$. The paper applies this to the numerator of $T_1$.
+#
+# > **Eq 96, as printed.** With $\xi_n = \lambda_n^{\rm adv} \zeta_n$,
 # >
-# > 1. $|T_2|$ grows at least as fast as $|T_1|$.
-# > 2. $|T_1| = O(d/N)$.
-# > 3. $|T_2|$ grows faster than $|T_1|$ if $S/d \to \infty$, or if $S = \Theta(d)$ and every dominant
-# >    group has unboundedly many members.
-# > 4. If $S/d \to 0$, both terms are $O(S/N)$. With $d/N = \Theta(1)$, both boundary functions
-# >    then tend to zero.
-# > 5. In the case of Lemma B.7, $|T_1| = O(d/N)$ and $|T_2| = \Theta(d/N)$.
+# > $$ \mathbb P\Bigl(\Bigl|\sum_n \xi_n t_n\Bigr| > \tau\Bigr) \le 2 e^{-2\tau^2/\|\xi\|^2} . $$
 #
-# Parts 1, 4 and 5 need no randomness. The last chapter showed that $|T_1| = O(S/N)$ for any targets,
-# and that $|T_2| = \Theta(S/N)$ if $\varepsilon = \Theta(\sqrt{d/N})$. Likewise
-# $|f^{\rm bdy}(x)| = O(S/d)$. Parts 2 and 3 carry the theorem, and they come from a tail bound.
+# Here $\|\xi\| = O(1)$ by Lemma B.4, and the denominator of $T_1$ is $\Theta(N/d)$. That would give
+# $T_1 = O(d/N)$. But these $\xi_n$ are not fixed. The weights come from training on those very coins,
+# as the figure shows. A gap in a proof need not make a theorem false, so we shall compute what really
+# happens.
 #
-# ## Where the argument breaks
+# <details><summary>Hoeffding's inequality, and a harmless slip in the exponent</summary>
 #
-# Let $\xi_n$ be fixed numbers, $\|\xi\|^2 = \sum_n \xi_n^2$, and $Y = \sum_n \xi_n y_n^{\rm adv}$.
-# By independence, $\mathbb E\, e^{sY} = \prod_n \cosh(s \xi_n) \le e^{s^2 \|\xi\|^2/2}$. Markov's
-# inequality, with $s = \tau/\|\xi\|^2$ and once for each tail, gives Hoeffding's inequality:
+# Let $Y = \sum_n \xi_n t_n$. By independence,
 #
 # $$
-# \mathbb P(|Y| > \tau) \le 2 \exp\bigl(-\tau^2/(2\|\xi\|^2)\bigr) .
+# \mathbb E\, e^{sY} = \prod_n \cosh(s \xi_n) \le e^{s^2 \|\xi\|^2/2} .
 # $$
 #
-# The paper's **Eq 96** has $2\tau^2/\|\xi\|^2$ in the exponent, which is the form for terms that
-# range over an interval of length $|\xi_n|$. Ours range over twice that. We can test both on 100
-# equal terms, at two standard deviations.
+# Apply Markov's inequality to $e^{sY}$ with $s = \tau/\|\xi\|^2$, once for each tail.
+#
+# The exponent of Eq 96 is four times as large. It is the form for terms that range over an interval of
+# length $|\xi_n|$, and ours range over twice that. No rate depends on it. The code tests both forms on
+# 100 equal terms, at two standard deviations.
+#
+# </details>
 
-# %%
+# %% tags=["hide-cell"]
 tail = 2 * binom.sf(60, 100, 0.5)  # |Y| > 20 means more than 60 heads, or more than 60 tails
 printed, hoeffding = 2 * np.exp(-2 * 20**2 / 100), 2 * np.exp(-(20**2) / (2 * 100))
 assert printed < tail < hoeffding
-print(f"printed bound {printed:.5f}   exact tail {tail:.5f}   Hoeffding's bound {hoeffding:.5f}")
+print(f"The tail is {tail:.4f}. Hoeffding's bound is {hoeffding:.4f}, and Eq 96's {printed:.4f}.")
 
 # %% [markdown]
-# That constant does no harm. The trouble is the word *fixed*. The paper takes
-# $\xi_n = \lambda_n^{\rm adv} \zeta_n$. Then $\|\xi\| = O(1)$ by Lemma B.4, so $Y = O(1)$ and
-# $T_1 = O(d/N)$. But $\lambda^{\rm adv}$ is the result of training on those very targets, as the
-# first figure shows. Hoeffding's inequality does not apply. A gap in a proof need not make a
-# theorem false, so we now compute what really happens.
-#
 # ## The student, solved
 #
-# For this section write $t_n = y_n^{\rm adv}$, and let a bar denote a mean over $n$. So $\bar y$ is the
-# imbalance of the classes. Hold $c$ fixed, inside Ineq 2, where it is
-# [below 0.01](student_boundary.ipynb#exercises).
-#
-# **Step 1: the linear system.** The teacher's weights are all equal, so
-# $\hat q = \sum_n y_n x_n/\sqrt{Nd}$ and $\langle x_n, \hat q\rangle = y_n \sqrt{d/N}$. The pushed
-# samples then have inner products
+# The student's weights solve the [linear system](implicit_bias.ipynb#a-linear-system-for-the-weights)
+# $K\lambda^{\rm adv} = \mathbf 1$. Let us write it down, for orthogonal samples of norm $\sqrt d$. The
+# teacher's weights are all equal, so $\langle x_n, \hat q\rangle = y_n\sqrt{d/N}$. By Eq 1, the push
+# adds $H_{ni}\,d/N$ to the inner product of samples $n$ and $i$, where
 #
 # $$
-# \langle x_n^{\rm adv}, x_i^{\rm adv}\rangle = d\,\Bigl(\mathbf 1\{n = i\} + \frac{H_{ni}}{N}\Bigr), \qquad
 # H_{ni} = c\,(t_n y_i + t_i y_n) + c^2 t_n t_i .
 # $$
 #
-# The [matrix $K$](implicit_bias.ipynb#a-linear-system-for-the-weights) multiplies these by
-# $(1 + \gamma^2)/2$ or by $-\gamma$. Both cases are
-# $\frac{1 + \gamma^2}{2} (1 - \kappa + \kappa t_n t_i)$, with
+# The matrix $K$ multiplies each inner product by $(1 + \gamma^2)/2$ if the targets match, and by
+# $-\gamma$ if not. Both cases are $(1 + \gamma^2)/2$ times $1 - \kappa + \kappa t_n t_i$, with
 #
 # $$
 # \kappa = \frac{(1 + \gamma)^2}{2 (1 + \gamma^2)} \in \bigl(\tfrac12, 1\bigr) .
 # $$
 #
-# Let $\nu_n$ be $\lambda_n^{\rm adv}$ divided by its mean, so that $\bar\nu = 1$. Then
-# $K\lambda^{\rm adv} = \mathbf 1$ says that
+# Let $\nu_n$ be $\lambda_n^{\rm adv}$ divided by its mean. Row $n$ of the system says that this is the
+# same for every $n$:
 #
 # $$
-# \nu_n + \frac1N \sum_i (1 - \kappa + \kappa t_n t_i)\, H_{ni}\, \nu_i
-# \quad\text{is the same for all } n .
+# \nu_n + \frac1N \sum_i (1 - \kappa + \kappa t_n t_i) H_{ni} \nu_i . \tag{S.1}
 # $$
 #
-# **Step 2: four numbers.** The sum depends on $n$ only through the pair $(y_n, t_n)$. So $\nu_n$
-# takes at most four values, one in each *cell* $(\pm1, \pm1)$, and they solve a $4 \times 4$ system
-# for any $N$. Multiply out, using $t_n^2 = 1$, and gather the terms that are free of $n$ into one
-# constant $A$:
+# Let a bar denote a mean over the samples. Then $T_1 = \overline{\nu t\zeta}$ and
+# $T_2 = c\,\overline{y\zeta}$.
 #
-# $$
-# \nu_n = A - \kappa c\, t_n y_n - B\, t_n - D\, y_n ,
-# $$
+# ### Balanced classes, in three lines
 #
-# $$
-# B = (1 - \kappa)\, c\, \bigl(\overline{\nu y} + c\, \overline{\nu t}\bigr), \qquad
-# D = (1 - \kappa)\, c\; \overline{\nu t} .
-# $$
-#
-# The term $-\kappa c\, t_n y_n$ is the gap between the bands in the first figure.
-#
-# **Step 3: the boundary.** In this notation $T_1 = \overline{\nu t \zeta}$ and
-# $T_2 = c\, \overline{y \zeta}$. Put in $\nu_n$. With no approximation,
-#
-# $$
-# T_1 + T_2 = (1 - \kappa)\, c\; \overline{y\zeta} - B\, \bar\zeta
-# + A\, \overline{t\zeta} - D\, \overline{t y \zeta} .
-# $$
-#
-# The first term shows that $T_1$ cancels the fraction $\kappa$ of $T_2$. The second is new: a pull
-# along the mean of the samples. Only the last two have random signs. Their means are taken against
-# *fixed* numbers, so Hoeffding's inequality does apply, and they are of order $\|\zeta\|/N$.
-#
-# **Step 4: large $N$.** Multiply the formula for $\nu_n$ by $1$, $y_n$ and $t_n$ in turn, and average:
+# Ineq 2 keeps $c$ [below 0.01](student_boundary.ipynb#exercises), so we work to first order in $c$.
+# In the sum, drop $c^2$ and put $\nu_i = 1$. Multiply out, using $t_n^2 = 1$:
 #
 # $$
 # \begin{aligned}
-# 1 &= A - D \bar y - \kappa c\, \overline{ty} - B \bar t, \\
-# \overline{\nu y} &= A \bar y - D - \kappa c\, \bar t - B\, \overline{ty}, \\
-# \overline{\nu t} &= -\kappa c\, \bar y - B + A \bar t - D\, \overline{ty} .
+# \nu_n \approx 1 &- \kappa c\,(t_n y_n - \overline{ty}) \\
+# &- (1 - \kappa)\, c\,(t_n \bar y + y_n \bar t\,) .
+# \end{aligned}
+# \tag{S.2}
+# $$
+#
+# The means $\bar t$ and $\overline{ty}$ are averages of $N$ fair coins, so they are nearly zero. With
+# balanced classes, $\bar y$ is zero too. What remains is
+#
+# $$
+# \begin{aligned}
+# \nu_n &\approx 1 - \kappa c\, t_n y_n , \\
+# T_1 &\approx \overline{t\zeta} - \kappa c\, \overline{y\zeta} = \overline{t\zeta} - \kappa T_2 , \\
+# T_1 + T_2 &\approx \overline{t\zeta} + (1 - \kappa)\, T_2 .
 # \end{aligned}
 # $$
 #
-# The means $\bar t$ and $\overline{ty}$ are averages of $N$ fair coins, so with high probability they
-# are of order $N^{-1/2}$. The system of step 1 is the identity plus
-# a matrix whose rows sum to at most $2c + c^2$ in size, so $\nu$, $A$, $B$ and $D$ stay bounded. Hence
-# the last two terms of each line are of order $N^{-1/2}$. Drop them. The first two lines give
-# $\overline{\nu y} = \bar y - (1 - \bar y^2) D$. With $F = \kappa + (1 - \kappa) \bar y^2$, the
-# definitions of $B$ and $D$ become
+# The first line is the two bands of the figure, $2\kappa c$ apart. In the second, $\overline{t\zeta}$
+# really is a sum of coins against fixed numbers, so it is of order $\|\zeta\|/N = O(d/N)$. We call it
+# the *noise*, and the part that does not depend on the coins the *drift*. Once the noise has died
+# away, **$T_1$ cancels the share $\kappa$ of $T_2$**. At $\gamma = 1/2$ that is nine tenths.
 #
-# $$
-# B = (1 - \kappa)\, c\, \bigl(\bar y + c F\, \overline{\nu t}\bigr) .
-# $$
-#
-# The third line then gives $\overline{\nu t} = -c \bar y/(1 + (1 - \kappa) c^2 F)$, and so
-#
-# $$
-# B = (1 - \kappa)\, c\, \omega\, \bar y + O(N^{-1/2}), \qquad
-# \omega = 1 - \frac{c^2 F}{1 + (1 - \kappa) c^2 F} .
-# $$
-#
-# Inside Ineq 2, $1 - 10^{-4} < \omega < 1$. The error in $B$ multiplies
-# $|\bar\zeta| \le \|\zeta\|/\sqrt N$, so it is no larger than the random terms. We have proved:
-#
-# > **The student's boundary.** For orthogonal samples of norm $\sqrt d$, random targets and a fixed $c$
-# > inside Ineq 2,
-# >
-# > $$ f^{\rm bdy}_{\rm adv}(x) = \frac{(1 - \kappa)\, c}{N} \sum_n (y_n - \omega \bar y)\, \zeta_n + \text{noise} . $$
-# >
-# > With any fixed probability below 1, the noise is $O(\|\zeta\|/N) = O(d/N)$.
-#
-# We call the first term the *drift*. The teacher has the sign of $\sum_n y_n \zeta_n$. **The
-# student learns the teacher with its labels centred.** The bound that the paper gives for all of
-# $T_1$ is right for the noise alone.
-#
-# ### Checking the reduction
-#
-# The $4 \times 4$ system lets us simulate any $N$, since only the four cell counts are random. It makes
-# no large-$N$ approximation. We check it against the full $N \times N$ solve, and against a trained
-# network. We do so inside Ineq 2, and also at $c = 0.4$, where the solve is still
-# [exact](implicit_bias.ipynb#breaking-the-assumption).
+# To check this we need an enormous $N$, since $c$ is so small. Fortunately Eq S.1 depends on $n$ only
+# through the pair $(y_n, t_n)$. So $\nu_n$ takes four values, one in each *cell* $(\pm1, \pm1)$, and
+# they solve a $4 \times 4$ system. Only the four cell counts are random. That lets us simulate any $N$
+# with no approximation.
 
-# %%
+# %% tags=["hide-cell"]
 CELL_Y, CELL_T = np.array([1, 1, -1, -1]), np.array([1, -1, 1, -1])
 
 
-def kappa(gamma):
-    return (1 + gamma) ** 2 / (2 * (1 + gamma**2))
-
-
 def cell_weights(shares, c, gamma=GAMMA):
-    """Solve step 1 for nu. Each row of shares holds the fractions of samples in the four cells."""
-    same = np.outer(CELL_T, CELL_T)
+    """Solve Eq S.1 for nu. Each row of shares holds the fractions of samples in the four cells."""
+    same, kappa = np.outer(CELL_T, CELL_T), cancelled_share(gamma)
     H = c * (np.outer(CELL_T, CELL_Y) + np.outer(CELL_Y, CELL_T)) + c**2 * same
-    system = np.eye(4) + (1 - kappa(gamma) + kappa(gamma) * same) * H * shares[:, None, :]
+    system = np.eye(4) + (1 - kappa + kappa * same) * H * shares[:, None, :]
     nu = np.linalg.solve(system, np.ones((len(shares), 4, 1)))[..., 0]
     # The solve must be exact: positive weights, and each sample activates its own neurons alone.
     along_q, along_s = nu + (shares * nu) @ (same * H), nu + (shares * nu) @ H
@@ -301,41 +219,6 @@ def cell_weights(shares, c, gamma=GAMMA):
     return nu / np.sum(shares * nu, axis=1, keepdims=True)
 
 
-def reduced_normal(targets, c):
-    """The vector T1 + T2 on our explicit samples, from the four weights."""
-    cell = 2 * (y < 0) + (targets < 0)
-    nu = cell_weights(np.bincount(cell, minlength=4)[None] / n_samples, c)[0, cell]
-    return (nu * targets + c * y) @ X / n_samples
-
-
-def trained_normal(targets, c):
-    """The same vector, from gradient descent: scaled so that its weights sum to one."""
-    X_adv = perturb(X, targets, teacher.q, c)
-    # Start from zero: the trace of a random start would hide an effect of order c.
-    network = train_network(X_adv, targets, GAMMA, width=2, steps=500, init_scale=0)
-    return network.normal / (targets @ np.linalg.solve(X_adv.T, network.normal))
-
-
-for c in (C_SMALL, 0.4):
-    student = solve_boundary(perturb(X, y_adv, teacher.q, c), y_adv, GAMMA)
-    explicit = sum(student_terms(X, y_adv, teacher.q, c, student.weights))
-    assert np.linalg.norm(reduced_normal(y_adv, c) - explicit) < 1e-9 * c  # rounding only
-    # Training leaves an error of order 1/steps in the part that depends on c.
-    miss = np.linalg.norm(trained_normal(y_adv, c) - explicit) / c
-    assert miss < 0.01
-    print(f"c = {c}: {student.status}; relative to |T2|, the reduced solve is within 1e-9")
-    print(f"    of the full one, and training within {miss:.0e}")
-
-# %% [markdown]
-# ### The first term does not average out
-#
-# Take balanced labels and $x = \sqrt d\, \hat q$, so that $\zeta_n = y_n d/\sqrt N$. Then
-# $T_2 = c\, d/\sqrt N$, and our formula says that $T_1/T_2 \to -\kappa$. Parts 2 and 3 of
-# Proposition B.6 say that it tends to 0. As a control we also put equal weights into $T_1$, which makes
-# Hoeffding's inequality apply.
-
-
-# %%
 def draw_shares(N, positive, count):
     """Toss the N coins, count times over, when the fraction `positive` of the labels is +1."""
     sizes = np.array([round(positive * N), N - round(positive * N)])
@@ -349,36 +232,157 @@ def terms(shares, zeta, c, gamma=GAMMA):
     return T1, c * np.sum(shares * CELL_Y * zeta, axis=1)
 
 
-huge = 10**14
-print("gamma   -kappa    T1/T2 at N = 1e14   with equal weights")
+# %% [markdown]
+# Take $N = 10^{14}$, the largest push that Ineq 2 allows, and the test point $x = \sqrt d\, \hat q$.
+# The paper says that $T_1/T_2 \to 0$, and we say $-\kappa$. As a control we also put equal weights into
+# $T_1$, which makes Hoeffding's inequality apply.
+
+# %%
+huge, rows = 10**14, []
 for gamma in (0.3, 0.5, 0.9):
     c = Conditions(huge, huge**0.5, huge**0.5, 0.0, gamma).largest_eps("inequality_2")
-    shares = draw_shares(huge, 0.5, 1000)
+    shares, kappa = draw_shares(huge, 0.5, 1000), cancelled_share(gamma)
     T1, T2 = terms(shares, CELL_Y, c, gamma)
     control = shares @ (CELL_T * CELL_Y) / T2
     noise = 1 / (c * np.sqrt(huge))  # one standard deviation of either ratio
-    assert np.abs(T1 / T2 + kappa(gamma)).max() < 5 * noise and np.abs(control).max() < 5 * noise
-    print(f"{gamma:5}{-kappa(gamma):9.3f}{np.mean(T1 / T2):21.3f}{control.mean():z21.3f}")
+    assert np.abs(T1 / T2 + kappa).max() < 5 * noise and np.abs(control).max() < 5 * noise
+    rows.append((gamma, -kappa, np.mean(T1 / T2), control.mean()))
+columns = [r"$\gamma$", r"$-\kappa$", "$T_1/T_2$", "With equal weights"]
+table(pd.DataFrame(rows, columns=columns), {r"$\gamma$": "g"}, markdown=True)
 
 # %% [markdown]
-# So $T_1$ is of order $d/\sqrt N$ here, as large as $T_2$, and not $O(d/N)$. Still, $\kappa < 1$,
-# so this point keeps its sign. To change a sign we need the centring. Let us check that part of the
-# formula too. If every $\zeta_n$ is 1, the drift is $(1 - \kappa) c (1 - \omega) \bar y$, from
-# which we can read off $\omega$. We use a push large enough to tell $\omega$ from 1.
+# ### What survives is due to the nonlinearity
+#
+# The share of $T_2$ that survives is
+#
+# $$
+# 1 - \kappa = \frac{(1 - \gamma)^2}{2 (1 + \gamma^2)} .
+# $$
+#
+# It vanishes as $\gamma \to 1$, when the network becomes linear. So in this model **a linear student
+# learns nothing from the pushes**, although every one of them is a copy of the teacher.
+#
+# We can see why directly. A linear student $\langle v, x\rangle$ that gives every pushed sample margin
+# 1 has
+#
+# $$
+# \langle v, x_n\rangle = t_n \bigl(1 - \varepsilon \langle v, \hat q\rangle\bigr) .
+# $$
+#
+# The bracket is the same for all $n$. Training builds $v$ from the pushed samples, and $\hat q$ is itself
+# built from the samples. So $v$ lies in their span, where these $N$ equations fix its direction.
+# The push changes its length and nothing else. This relies on
+# pushing the teacher's own samples. A push on [fresh noise](perturbed_noise.ipynb) leaves their span,
+# and the argument no longer applies.
 
 # %%
-F = kappa(GAMMA) + (1 - kappa(GAMMA)) * 0.5**2
-omega = 1 - 0.4**2 * F / (1 + (1 - kappa(GAMMA)) * 0.4**2 * F)
-simulated = sum(terms(draw_shares(huge, 0.75, 1000), 1, 0.4)).mean()
-omega_simulated = 1 - simulated / ((1 - kappa(GAMMA)) * 0.4 * 0.5)
-assert abs(omega_simulated - omega) < 1e-5  # the noise in the mean is about 2e-7
-print(f"omega at c = 0.4 and mean label 1/2: formula {omega:.4f}, simulation {omega_simulated:.4f}")
+pushed = perturb(X, t, teacher.q, 0.4)
+linear, unpushed = np.linalg.solve(pushed, t), np.linalg.solve(X, t)
+assert one_minus_cos(linear, unpushed) < 1e-12
+turned = one_minus_cos(solve_boundary(pushed, t, GAMMA).q, unpushed)
+assert turned > 1e-4
+print(f"A push of c = 0.4 turns the leaky-ReLU student by {np.arccos(1 - turned):.3f} radians.")
+print("It does not turn the linear student.")
 
 # %% [markdown]
+# ### Unequal classes and unequal norms
+#
+# If $\bar y \ne 0$, one more term of Eq S.2 survives, namely $-(1 - \kappa)\, c\, t_n \bar y$. It adds
+# $-(1 - \kappa)\, c\, \bar y\, \bar\zeta$ to $T_1$, and so
+#
+# $$
+# \text{drift} \approx (1 - \kappa)\, c\; \overline{(y - \bar y)\,\zeta} . \tag{S.3}
+# $$
+#
+# The teacher has the sign of $\overline{y\zeta}$. **The student learns the teacher with its labels
+# centred.**
+#
+# Unequal norms change little. The teacher now weighs sample $n$ in proportion to
+# $w_n = 1/\|x_n\|^2$. Let every bar be a mean with these weights, let $\nu_n$ be proportional to
+# $\lambda_n^{\rm adv}/w_n$, and put $c = \varepsilon\sqrt{\sum_n w_n}$. Then the same lines go through.
+# Long samples count for less, so two classes of equal size can have $\bar y \ne 0$.
+#
+# So far we have argued to first order. Corollary S.4 in the next chapter makes Eq S.3 exact, with
+# $\bar y$ multiplied by a factor between $1 - c^2$ and 1, and Theorem S.2 bounds the noise.
+#
+# Now for the picture. Let $\zeta_+$ and $\zeta_-$ be the test point's mean overlaps with the two
+# classes. The classes hold the shares $(1 \pm \bar y)/2$ of the weight. So, once the noise is gone,
+#
+# $$
+# \begin{gathered}
+# \text{the teacher says } {+1} \text{ if } \\
+# (1 + \bar y)\,\zeta_+ > (1 - \bar y)\,\zeta_- , \\[1ex]
+# \text{the student says } {+1} \text{ if } \zeta_+ > \zeta_- .
+# \end{gathered}
+# $$
+#
+# The teacher favours the heavier class. The student has forgotten which that was.
+
+
+# %% tags=["hide-cell"]
+class Case(NamedTuple):
+    """Orthogonal samples with d = N, and a test point. Each pair is for the classes +1 and -1."""
+
+    positive: float  # the fraction of labels that are +1
+    squares: tuple  # squared norms, in units of d
+    overlaps: tuple  # with the test point, in units of sqrt(N)
+    eps: float
+
+    @property
+    def masses(self):
+        """The sum of the weights w over each class."""
+        return np.array([self.positive, 1 - self.positive]) / self.squares
+
+    @property
+    def mean_label(self):
+        return self.masses @ [1, -1] / self.masses.sum()
+
+    @property
+    def c(self):
+        return self.eps * np.sqrt(self.masses.sum())
+
+    def mean(self, values):
+        return np.average(values, weights=self.masses)
+
+    def drift(self):
+        """Eq S.3, in units of sqrt(N)."""
+        centred = np.array([1, -1]) - self.mean_label
+        return (1 - cancelled_share(GAMMA)) * self.c * self.mean(centred * self.overlaps)
+
+
+CASES = {
+    "Equal classes": Case(0.5, (1, 1), (1, -1), C_SMALL),
+    "Unequal sizes": Case(0.75, (1, 1), (1, 2), C_SMALL),
+    "Unequal norms": Case(0.5, (1, 2), (1, 1.5), 1e-4),
+}
+
+# %% tags=["hide-input"] mystnb={"figure": {"caption": "Test points, placed by their mean overlaps with two classes of orthogonal samples, in units of $d/\\sqrt N$. Each network answers $+1$ below its line, for a small push and $N \\to \\infty$. In the shaded wedges they disagree. Left: three quarters of the labels are $+1$. Right: the classes are the same size, and class $-1$ has twice the squared norm. The stars are the counterexamples of the next section."}, "image": {"alt": "Two planes, each with two lines through the origin. The student's is the diagonal and the teacher's is steeper. A star lies in the wedge between them."}}
+fig, axes = plt.subplots(1, 2, sharey=True, figsize=(6.4, 3.6))
+across = np.array([-3, 0, 3])
+for ax, name in zip(axes, ("Unequal sizes", "Unequal norms"), strict=True):
+    case = CASES[name]
+    steepness = (1 + case.mean_label) / (1 - case.mean_label)
+    ax.fill_between(across, across, steepness * across, color=RED, alpha=0.2, linewidth=0)
+    ax.plot(across, steepness * across, color="black", label="teacher")
+    ax.plot(across, across, "--", color=BLUE, label="student")
+    ax.plot(*case.overlaps, "*", color=RED, markersize=12, markeredgecolor="black")
+    ax.text(1.5, -1.1, "both say\n$+1$", ha="center")
+    ax.text(-1.5, 0.5, "both say\n$-1$", ha="center")
+    ax.set(title=rf"{name}, $\bar y = {case.mean_label:.2f}$", aspect="equal")
+    ax.set(xlim=(-2.8, 2.8), ylim=(-2.8, 2.8), xticks=range(-2, 3))
+    ax.set_xlabel(r"$\zeta_+$, overlap with class $+1$")
+axes[0].set_ylabel(r"$\zeta_-$, overlap with class $-1$")
+axes[0].legend(loc="upper left")
+plt.show()
+
+# %% [markdown]
+# A point that resembles one class and opposes the other lies at the upper left or the lower right, and
+# there the two agree. The wedges hold points that overlap both classes with the same sign.
+#
 # ## A counterexample
 #
-# Let $d = N$, $\gamma = 1/2$ and $\varepsilon = 0.0011$. Let three quarters of the labels be $+1$,
-# and take
+# Any point in a wedge will do. Let $d = N$, $\gamma = 1/2$ and $\varepsilon = 0.0011$. Let the samples
+# be orthogonal with norm $\sqrt d$, and three quarters of the labels be $+1$. Take
 #
 # $$
 # x = \frac{1}{\sqrt N} \Bigl( \sum_{y_n = +1} x_n + 2 \sum_{y_n = -1} x_n \Bigr) .
@@ -387,43 +391,61 @@ print(f"omega at c = 0.4 and mean label 1/2: formula {omega:.4f}, simulation {om
 # In units of $\sqrt N$, the overlaps are 1 with the large class and 2 with the small one. So
 #
 # $$
-# \overline{y\zeta} = \tfrac34 - \tfrac24 = \tfrac14, \qquad
-# \overline{y\zeta} - \omega\,\bar y\, \bar\zeta \approx \tfrac14 - \tfrac12 \cdot \tfrac54 = -\tfrac38 .
+# \begin{gathered}
+# \overline{y\zeta} = \tfrac34 - \tfrac24 = \tfrac14, \\
+# \overline{(y - \bar y)\,\zeta} = \tfrac14 - \tfrac12 \cdot \tfrac54 = -\tfrac38 .
+# \end{gathered}
 # $$
 #
 # The teacher says $+1$. The student's function is a negative multiple of $\sqrt N$, plus noise of order
-# one. **The probability that they agree tends to 0.** Before we believe that, we try to knock it down.
+# one. **The probability that they agree tends to 0.**
 #
-# ### Does it meet every printed assumption?
+# ### Balanced classes are not safe
 #
-# | Assumption | Here |
-# | --- | --- |
-# | $\lVert x_n\rVert$ and $\lVert x\rVert$ are $\Theta(\sqrt d)$ | $\sqrt d$ and $\sqrt{7d/4}$ |
-# | $d/N = \Theta(1)$ | $d = N$ |
-# | Ineq 2 | $p_{\max} = 0$, and the left side tends to $\gamma^3/3 - 2C\varepsilon/\sqrt d - \varepsilon^2 > 0$ |
-# | Random targets | Independent fair coins. The point $x$ does not depend on them |
-# | The labels do not cancel | The signed sum is exactly $1/5$ of the plain one |
-# | $x$ is not excepted | $S/d = \frac54 \sqrt N$ is unbounded |
+# Now let the classes be the same size, with squared norms $d$ in class $+1$ and $2d$ in class $-1$. They
+# hold two thirds and one third of the weight, so $\bar y = 1/3$. Take $\varepsilon = 0.0001$, and the
+# point in the span of the samples with overlaps $1$ and $3/2$. Then
+#
+# $$
+# \begin{gathered}
+# \overline{y\zeta} = \tfrac23 - \tfrac13 \cdot \tfrac32 = \tfrac16, \\
+# \overline{(y - \bar y)\,\zeta} = \tfrac16 - \tfrac13 \cdot \tfrac76 = -\tfrac29 .
+# \end{gathered}
+# $$
+#
+# Again the probability of agreement tends to 0. Even equal sizes and equal norms are not enough:
+# [overlaps alone](corrected_theorem.ipynb#the-margin-is-needed) can open a thin wedge.
+#
+# ### Do they meet every printed assumption?
+#
+# Before we believe these examples, we try to knock them down. In both, $d = N$, the norms of the samples
+# are $\Theta(\sqrt d)$, and $x$ does not depend on the coins. The rest is in this table.
+#
+# | Assumption | Unequal sizes | Unequal norms |
+# | --- | --- | --- |
+# | $\lVert x\rVert^2/d$ is $\Theta(1)$ | $7/4$ | $17/16$ |
+# | The labels do not cancel: signed sum over plain sum | $1/5$ | $1/7$ |
+# | $S/d$ is unbounded | $\frac54\sqrt N$ | $\frac54\sqrt N$ |
+#
+# That leaves Ineq 2. Here $p_{\max} = 0$, so its left side must not be negative. It settles at a
+# positive limit:
 
-# %%
-OVERLAPS = np.array([1, 1, 2, 2])  # by cell, in units of sqrt(N)
-x = np.where(y > 0, 1, 2) @ X / np.sqrt(n_samples)
-zeta = X @ x
-assert np.isclose(x @ x, 7 / 4 * n_samples)
-assert np.isclose(teacher.q @ x, teacher.weights @ np.abs(zeta) / 5)
-assert np.isclose(np.abs(zeta).sum() / n_samples, 5 / 4 * np.sqrt(n_samples))
-
-print("    N   branch   left side of Ineq 2")
-for N in (10**3, 10**6, 10**9, 10**12):
-    conditions = Conditions(N, np.sqrt(N), np.sqrt(N), 0.0, GAMMA)
-    assert conditions.branch == 3 and conditions.slack(C_SMALL, "inequality_2") > 0
-    print(f"{N:.0e}{conditions.branch:9}{conditions.slack(C_SMALL, 'inequality_2'):22.6f}")
+# %% tags=["hide-input"]
+left_sides = {}
+for name in ("Unequal sizes", "Unequal norms"):
+    case, left_sides[name] = CASES[name], {}
+    for power in (4, 8, 12):
+        conditions = Conditions(10**power, *np.sqrt(10.0**power * np.array(case.squares)), 0, GAMMA)
+        left_side = conditions.slack(case.eps, "inequality_2")
+        assert conditions.branch == 3 and left_side > 0
+        left_sides[name][f"$N = 10^{{{power}}}$"] = left_side
+table(pd.DataFrame(left_sides), ".6f", markdown=True)
 
 # %% [markdown]
 # Three other readings might save the theorem.
 #
-# - *Are the classes meant to be balanced?* The paper does not assume it. Its discussion of the theorem
-#   lets the labels be chosen freely.
+# - *Are the classes meant to be balanced, or the norms equal?* The paper assumes neither. Its discussion
+#   of the theorem lets the labels be chosen freely.
 # - *Must the labels avoid cancelling at every $x$?* No data could manage that. They cancel exactly at any
 #   point of the teacher's boundary. The assumption can only concern the $x$ in hand.
 # - *Is $x$ too strongly tied to the samples?* It has $N$ overlaps of size $d/\sqrt N$. That is the paper's
@@ -431,88 +453,95 @@ for N in (10**3, 10**6, 10**9, 10**12):
 #
 # ### Does a trained network do it?
 #
-# At any $N$ that we can train, the noise is at least hundreds of times the drift, and agreement is
-# a coin toss. But the leading noise, $\overline{t\zeta}$, changes sign with the targets. So we
-# train students in pairs, on $t$ and on $-t$, and average their two answers. That exposes the
-# drift, inside Ineq 2, by gradient descent alone. If $T_1$ averaged out, we would be left with
-# $T_2$, which is $+1/4$ in units of $c\sqrt N$. Our formula gives $-\frac38(1 - \kappa) = -0.0375$.
+# At any $N$ that we can train, the noise is at least hundreds of times the drift, and agreement is a
+# coin toss. So we check in two steps.
+#
+# First we toss fair coins, and compare the $4 \times 4$ system with the full $N \times N$ solve and with
+# gradient descent. All three must give the same vector $T_1 + T_2$, to a millionth of $T_2$.
+#
+# Then we remove the noise by hand. If exactly half of each class gets each target, every mean of coins
+# above is zero, and only the drift is left. The table gives the student's function in units of $T_2$.
+# If $T_1$ averaged out, every entry would be 1.
 
-# %%
-unit = C_SMALL * np.sqrt(n_samples)
-print("pair   trained networks   reduced solve")
-pair_means = []
-for pair in range(1, 4):
-    targets = rng.choice([-1.0, 1.0], n_samples)
-    trained, reduced = (
-        (normal(targets, C_SMALL) + normal(-targets, C_SMALL)) @ x / (2 * unit)
-        for normal in (trained_normal, reduced_normal)
+
+# %% tags=["hide-input"]
+def solved_normal(pushed, targets):
+    """The vector T1 + T2, from the full solve."""
+    student = solve_boundary(pushed, targets, GAMMA)
+    return student.q / student.weights.sum()
+
+
+def trained_normal(pushed, targets):
+    """The same from gradient descent: the direction in which the network is still growing."""
+    early, late = (
+        train_network(pushed, targets, GAMMA, width=2, steps=steps, init_scale=0).normal
+        for steps in (200, 400)
     )
-    # Training's error is of order 1/steps. This allows a tenth of the drift.
-    assert abs(trained - reduced) < 0.004
-    pair_means.append(trained)
-    print(f"{pair:4}{trained:+19.4f}{reduced:+16.4f}")
-# What the pairing leaves is products of two means, of order 1/N.
-assert abs(np.mean(pair_means) + 0.0375) < 6 / n_samples
+    return (late - early) / (targets @ np.linalg.solve(pushed.T, late - early))
+
+
+rows, halves = {}, np.resize([1.0, -1.0], n_samples)
+for name, case in CASES.items():
+    group = (np.arange(n_samples) >= case.positive * n_samples).astype(int)
+    labels, squares = 1.0 - 2 * group, np.take(case.squares, group)
+    samples, w = np.sqrt(squares)[:, None] * X, 1 / squares / np.sum(1 / squares)
+    x = np.linalg.solve(samples, np.sqrt(n_samples) * np.take(case.overlaps, group))
+    boundary = solve_boundary(samples, labels, GAMMA)
+    assert boundary.conditions.slack(case.eps, "inequality_2") >= 0
+
+    cell, pushed = 2 * group + (t < 0), perturb(samples, t, boundary.q, case.eps)
+    nu = cell_weights(np.bincount(cell, w, minlength=4)[None], case.c)[0, cell]
+    reduced = (w * (nu * t + case.c * labels)) @ samples
+    for route in (solved_normal, trained_normal):  # the vector T2 has length eps
+        assert np.linalg.norm(route(pushed, t) - reduced) < 1e-6 * case.eps
+
+    pushed = perturb(samples, halves, boundary.q, case.eps)
+    T2 = case.eps * boundary.q @ x / np.linalg.norm(boundary.q)
+    found = [route(pushed, halves) @ x / T2 for route in (solved_normal, trained_normal)]
+    rows[name] = [case.drift() * np.sqrt(n_samples) / T2, *found]
+    assert np.ptp(rows[name]) < 1e-6  # Eq S.3 leaves out terms of order c^2
+table(pd.DataFrame(rows, index=["Eq S.3", "Full solve", "Training"]).T, "+.4f")
 
 # %% [markdown]
-# Training confirms the drift, in sign and in size. We could not refute the counterexample.
+# Training confirms the drift, in sign and in size.
 #
-# ## What is true
+# ### A push that shrinks
 #
-# The student agrees with the teacher, with probability tending to 1, wherever centring keeps the sign
-# and the drift outgrows the noise. Two cases are easy to state.
+# The theorem fails in one more way, which is easily mended. Ineq 2 bounds $\varepsilon$ only from above.
+# Take equal classes of equal norm, $d = N$, $x = \sqrt d\,\hat q$ and $\varepsilon = 1/N$. Each $\nu_n$
+# is $1 + O(c)$, so the student's function is $\overline{t\zeta} + O(1/\sqrt N)$. The first term tends
+# to a standard normal variable, and the probability of agreement to $1/2$. The paper's proofs do choose
+# $\varepsilon = \Theta(\sqrt{d/N})$, and the statement should say so.
 #
-# > **Theorem 4.2, corrected.** Keep the printed assumptions. Let the samples be orthogonal with norm
-# > $\sqrt d$, let $c = \varepsilon/\sqrt{d/N}$ be fixed and positive, and let $x$ be chosen without
-# > seeing the targets, with $S/d \to \infty$. Suppose that either
-# >
-# > - the classes are balanced, $\bar y = 0$; or
-# > - $\bar y$ stays away from $\pm1$, and $x$ resembles one class only: all the $y_n \zeta_n$ have
-# >   the same sign.
-# >
-# > Then student and teacher agree at $x$ with probability tending to 1.
+# ## How many samples does it take?
 #
-# In the first case the drift is $(1 - \kappa) T_2$. In the second, each term
-# $(y_n - \omega\bar y) \zeta_n$ is $y_n \zeta_n$ times a factor
-# $1 - \omega \bar y y_n \ge 1 - |\bar y|$. Either way the drift has the teacher's sign and, as the
-# labels do not cancel, size $\Theta(S/N)$, while the noise is $O(d/N)$. $\square$
-#
-# We have not proved this for unequal norms or overlapping samples. The condition on $c$ is needed too.
-# The printed theorem allows $\varepsilon$ to shrink as fast as we like, and then only noise is left.
-#
-# ### The probability at finite N
-#
-# Let $\bar y = 0$, and go back to the three averages of step 4. Now $B$, $D$ and $A - 1$ are of order
-# $N^{-1/2}$. Keeping terms of that order,
+# For small $c$ the noise is nearly all $\overline{t\zeta}$. If no single overlap dominates, the central
+# limit theorem makes it nearly normal. So, with $\Phi$ for the standard normal distribution function,
 #
 # $$
-# \overline{\nu y} = -D - \kappa c\, \bar t, \qquad \overline{\nu t} = \bar t - B .
+# \mathbb P(\text{student says} +\!1) \approx \Phi\Bigl( \frac{\text{drift}}{\text{sd}(\overline{t\zeta})} \Bigr) .
 # $$
 #
-# Put these into the definitions of $B$ and $D$. The terms in $\bar t$ cancel, leaving
-# $B = -\kappa (1 - \kappa) c^2 B$. So $B$ is really of order $1/N$, and of the noise in step 3 only
-# $\overline{t\zeta}$ survives. Its standard deviation is $\|\zeta\|/N$. If no single overlap dominates,
-# the central limit theorem gives
+# For equal classes of equal norm, the best test point lies along $\hat q$. There
 #
 # $$
-# \mathbb P(\text{agree}) \approx \Phi\Bigl( (1 - \kappa)\, c\, \frac{|\sum_n y_n \zeta_n|}{\|\zeta\|} \Bigr) ,
+# \mathbb P(\text{agree}) \approx \Phi\bigl( (1 - \kappa)\, c \sqrt N \bigr) . \tag{S.4}
 # $$
 #
-# where $\Phi$ is the standard normal distribution function. The best case is $x$ along $\hat q$, with
-#
-# $$
-# \mathbb P(\text{agree}) \approx \Phi\bigl( (1 - \kappa)\, c \sqrt N \bigr) .
-# $$
-#
-# For unbalanced classes, the other noise terms are smaller than $\overline{t\zeta}$ by a factor of
-# order $c$. So for small $c$ the same argument works with centred labels. In the counterexample it
-# gives $\Phi\bigl(-\frac38 (1 - \kappa) c \sqrt{4N/7}\bigr)$.
+# We compare this approximation with simulated coins, for that case and for all three failures.
 
 
-# %%
-def agreement(N, positive, zeta, c, count=draws):
-    T1, T2 = terms(draw_shares(N, positive, count), zeta, c)
+# %% tags=["hide-input"]
+def agreement(N, case, count=draws):
+    shares = draw_shares(N, case.positive, count) / np.repeat(case.squares, 2) / case.masses.sum()
+    T1, T2 = terms(shares, np.repeat(case.overlaps, 2), case.c)
     return np.mean(np.sign(T1 + T2) == np.sign(T2))
+
+
+def normal_law(N, case):
+    """The chance that the student says +1, as the teacher does in every case here."""
+    variance = case.mean(np.square(case.overlaps) / case.squares) / case.masses.sum()
+    return norm.cdf(case.drift() * np.sqrt(N / variance))
 
 
 def tolerance(N, count=draws):
@@ -520,82 +549,58 @@ def tolerance(N, count=draws):
     return 4.5 * 0.5 / np.sqrt(count) + 0.5 / np.sqrt(N)
 
 
-kept = 1 - kappa(GAMMA)
-cases = {  # the share of positive labels, the overlaps, and the drift over the noise at N = 1
-    "balanced": (0.5, CELL_Y, kept * C_SMALL),
-    "counterexample": (0.75, OVERLAPS, -3 / 8 * kept * C_SMALL / np.sqrt(7 / 4)),
-}
-sizes = 10 ** np.arange(4, 13)
-simulated = {}
-for name, (positive, overlaps, drift) in cases.items():
-    simulated[name] = np.array([agreement(N, positive, overlaps, C_SMALL) for N in sizes])
-    assert np.all(np.abs(simulated[name] - norm.cdf(drift * np.sqrt(sizes))) < tolerance(sizes))
-assert simulated["balanced"][-1] == 1 and simulated["counterexample"][-1] == 0
+EQUAL = CASES["Equal classes"]
+families = {name: lambda N, case=case: case for name, case in CASES.items()}
+families["Shrinking push"] = lambda N: EQUAL._replace(eps=1 / N)
+powers = np.arange(4, 15)
+simulated = pd.DataFrame(
+    {name: [agreement(N, case(N)) for N in 10**powers] for name, case in families.items()},
+    index=[f"$10^{{{power}}}$" for power in powers],
+).rename_axis("$N$")
+for name, case in families.items():
+    predicted = [normal_law(N, case(N)) for N in 10**powers]
+    assert np.all(np.abs(simulated[name] - predicted) < tolerance(10**powers))
+assert simulated.iloc[-1, :3].tolist() == [1, 0, 0]
+table(simulated.iloc[::2], markdown=True)
 
-print(f"{'balanced':>27}{'counterexample':>22}\n    N" + "  simulated    formula" * 2)
-for i, N in enumerate(sizes):
-    pairs = [(simulated[name][i], norm.cdf(case[2] * np.sqrt(N))) for name, case in cases.items()]
-    print(f"{N:.0e}" + "".join(f"{value:11.4f}" for pair in pairs for value in pair))
-
-# %% tags=["hide-input"] mystnb={"figure": {"caption": "Formula (lines) against simulation (dots), inside Ineq 2. Both cases meet every printed assumption of Theorem 4.2. The dashed line is what the balanced case would do if $T_1$ averaged out."}, "image": {"alt": "Probability of agreement against the number of samples. From one half, the balanced case rises to one and the counterexample falls to zero."}}
-fig, ax = plt.subplots()
-smooth = np.geomspace(sizes[0], sizes[-1], 200)
-for (name, (_, _, drift)), colour in zip(cases.items(), (BLUE, RED), strict=True):
-    ax.semilogx(smooth, norm.cdf(drift * np.sqrt(smooth)), color=colour, label=name)
-    ax.plot(sizes, simulated[name], "o", color=colour)
-ax.plot(smooth, norm.cdf(C_SMALL * np.sqrt(smooth)), "--", color=GREY, label="independent weights")
+# %% tags=["hide-input"] mystnb={"figure": {"caption": "The probability that student and teacher agree, for orthogonal samples with $\\gamma = 1/2$ and $d = N$: normal approximation (lines) and simulated coins (marks). The push is $\\varepsilon = 0.0011$ for equal classes and unequal sizes, $0.0001$ for unequal norms, and $1/N$ when it shrinks. All four meet every printed assumption of Theorem 4.2, and only one reaches its conclusion."}, "image": {"alt": "Probability of agreement against the number of samples. From one half, one curve rises to one, one stays level and two fall to zero."}}
+fig, ax = plt.subplots(figsize=(6, 3.4))
+smooth = np.geomspace(1e4, 1e14, 200)
+styles = zip((BLUE, RED, ORANGE, GREY), "os^x", strict=True)
+for (name, case), (colour, marker) in zip(families.items(), styles, strict=True):
+    ax.semilogx(smooth, [normal_law(N, case(N)) for N in smooth], color=colour)
+    ax.plot(10**powers, simulated[name], marker, color=colour, label=name.lower())
 ax.set(xlabel="$N = d$", ylabel="probability of agreement")
 ax.legend(loc="lower left")
 plt.show()
 
 # %% [markdown]
-# ### Breaking the assumption
-#
-# A Gaussian test point breaks the assumption that the labels do not cancel. Two hyperplanes at an angle
-# $\alpha$ disagree on the fraction $\alpha/\pi$ of such points. With balanced classes, the student's
-# normal is $\sum_n (t_n + (1 - \kappa) c\, y_n) x_n$ to leading order. Its two parts are nearly
-# orthogonal, so $\cot\alpha = (1 - \kappa) c$, and
-#
-# $$
-# \mathbb P(\text{agree}) \to \frac12 + \frac{\arctan((1 - \kappa)\, c)}{\pi} .
-# $$
-#
-# More samples do not help. With a small push, the student matches the teacher on points that resemble
-# the data, and is close to guessing on a random one.
+# Inside Ineq 2, then, even the best case needs about a billion samples. A larger push needs far fewer.
+# Outside Lemma B.1 no theorem promises that training finds our solution, so the next map is a
+# simulation of the solve. The solve is [exact](implicit_bias.ipynb#breaking-the-assumption) in every
+# draw, and we check it against training once, at the largest push.
 
-# %%
-print("c = 0.4       N   x along q   Gaussian x   formula")
-formula = 0.5 + np.arctan(kept * 0.4) / np.pi
-for N in (10**4, 10**8):
-    shares = draw_shares(N, 0.5, 10 * draws)
-    T1, T2 = terms(shares, rng.standard_normal(shares.shape) / np.sqrt(shares), 0.4)  # cell means
-    gaussian = np.mean(np.sign(T1 + T2) == np.sign(T2))
-    assert abs(gaussian - formula) < 4.5 * 0.5 / np.sqrt(10 * draws)  # standard errors
-    print(f"{N:15.0e}{agreement(N, 0.5, CELL_Y, 0.4):12.3f}{gaussian:13.3f}{formula:10.3f}")
+# %% tags=["hide-input"]
+pushed = perturb(X, t, teacher.q, 0.4)
+assert np.linalg.norm(trained_normal(pushed, t) - solved_normal(pushed, t)) < 1e-6 * 0.4
 
-# %% [markdown]
-# ## Where the effect holds
-#
-# Finally we map the best case, balanced classes and $x$ along $\hat q$, over $N$ and $\varepsilon$.
-# Outside Ineq 2 no theorem promises that training finds this solution. But the solve is exact in
-# every draw below, and training matched it when we tried it at $c = 0.4$.
-
-# %%
 map_N = 2 * np.round(np.logspace(2, 12, 21) / 2).astype(int)
 map_eps = np.geomspace(4e-6, 0.4, 16)
-count = draws // 50
-mapped = np.array([[agreement(N, 0.5, CELL_Y, eps, count) for N in map_N] for eps in map_eps])
+count, kept = draws // 50, 1 - cancelled_share(GAMMA)
+mapped = np.array([[agreement(N, EQUAL._replace(eps=e), count) for N in map_N] for e in map_eps])
 predicted = norm.cdf(kept * np.outer(map_eps, np.sqrt(map_N)))
 assert np.all(np.abs(mapped - predicted) < tolerance(map_N, count))
 
 covered = [Conditions(N, N**0.5, N**0.5, 0.0, GAMMA).largest_eps("inequality_2") for N in map_N]
-print(f"largest gap between map and formula: {np.abs(mapped - predicted).max():.2f}")
-for name, eps in (("at the edge of Ineq 2", covered[-1]), ("outside it", 0.4)):
-    needed = (norm.ppf(0.9999) / (kept * eps)) ** 2
-    print(f"eps = {eps:.4f}, {name}: agreement of 0.9999 needs N = {needed:.1e}")
+print(
+    f"The map is within {np.abs(mapped - predicted).max():.2f} of Eq S.4, at {count} draws a cell."
+)
+for name, c in (("at the edge of Ineq 2", covered[-1]), ("outside it", 0.4)):
+    needed = (norm.ppf(0.9999) / (kept * c)) ** 2
+    print(f"With c = {c:.2g}, {name}, an agreement of 0.9999 needs N = {needed:.1e}.")
 
-# %% tags=["hide-input"] mystnb={"figure": {"caption": "Simulated agreement for $\\gamma = 1/2$ and $d = N$. The solid line is where the formula gives 0.9999. Ineq 2 covers the hatched region. The effect needs only a large $\\varepsilon\\sqrt N$, and the theorem reaches it only at about a billion samples."}, "image": {"alt": "A heat map over the number of samples and the size of the push. Agreement is near one above a falling diagonal. A hatched band along the bottom meets that region only at the far right."}}
-fig, ax = plt.subplots(figsize=(7, 4))
+# %% tags=["hide-input"] mystnb={"figure": {"caption": "Simulated agreement at a point along $\\hat q$, for orthogonal samples of equal norm in equal classes, with $\\gamma = 1/2$ and $d = N$. The solid line is where Eq S.4 gives 0.9999. Ineq 2 covers the hatched region, which meets that line only at about a billion samples."}, "image": {"alt": "A heat map over the number of samples and the size of the push. Agreement is near one above a falling diagonal. A hatched band along the bottom meets that region only at the far right."}}
+fig, ax = plt.subplots(figsize=(6.4, 3.8))
 log_N, log_eps = np.log10(map_N), np.log10(map_eps)
 mesh = ax.pcolormesh(log_N, log_eps, mapped, vmin=0.5, vmax=1, shading="nearest")
 limits = {"xlim": ax.get_xlim(), "ylim": ax.get_ylim()}
@@ -604,65 +609,153 @@ band = [limits["xlim"][0], *log_N, limits["xlim"][1]], [edge[0], *np.log10(cover
 ax.fill_between(*band, -7, facecolor="none", edgecolor="white", hatch="//", linewidth=2)
 ax.axline((0, np.log10(norm.ppf(0.9999) / kept)), slope=-0.5, color=RED, linewidth=2)
 ax.text(2.2, -4.3, "Ineq 2", bbox={"facecolor": "white", "edgecolor": "none"})
-ax.text(6.3, -1.35, "0.9999", color=RED)
+ax.text(6.3, -1.35, "0.9999", color="black")
 ax.set(xlabel=r"$\log_{10} N$", ylabel=r"$\log_{10} \varepsilon$", **limits)
 fig.colorbar(mesh, label="probability of agreement", extend="min")
 plt.show()
 
 # %% [markdown]
+# ## The paper's intermediate step
+#
+# Between Eq 96 and the theorem stands one proposition. Like Lemma B.7, it sorts the overlaps into groups
+# by size, and speaks of a *dominant* group, one with the largest total. With boundedly many groups that
+# total is $\Theta(S)$, and we state it in those terms.
+#
+# > **Proposition B.6.** Let Ineq 2 hold, with norms as above, random targets, and labels
+# > that do not cancel at $x$. Then, with probability at least $0.9999$:
+# >
+# > 1. $|T_2|$ grows at least as fast as $|T_1|$.
+# > 2. $|T_1| = O(d/N)$.
+# > 3. $|T_2|$ grows faster than $|T_1|$ if $S/d \to \infty$, or if $S = \Theta(d)$ and every dominant
+# >    group has unboundedly many members.
+# > 4. If $S/d \to 0$, both terms are $O(S/N)$. With $d/N = \Theta(1)$, both boundary functions
+# >    then tend to zero.
+# > 5. In the case of Lemma B.7, $|T_1| = O(d/N)$ and $|T_2| = \Theta(d/N)$.
+#
+# Parts 2 and 3 are false. At $x = \sqrt d\,\hat q$ with equal classes we found $T_1/T_2 \to -\kappa$,
+# so both terms are of order $d/\sqrt N$. The bound in part 2 is right for the noise alone.
+#
+# <details><summary>The other three parts</summary>
+#
+# They need no randomness. The proof of Proposition B.5 showed that $|T_1| = O(S/N)$ for any targets,
+# and that $|T_2| = \Theta(S/N)$ if $\varepsilon = \Theta(\sqrt{d/N})$. Likewise
+# $|f^{\rm bdy}(x)| = O(S/d)$. That gives all three, with two assumptions that the paper's proof makes and
+# its statement omits.
+#
+# A shrinking push breaks parts 1 and 5, as $T_2$ is proportional to $\varepsilon$. And with unboundedly
+# many groups, the dominant one can hold a vanishing share of $S$. At $x = \sum_n y_n x_n/n$ the case of
+# Lemma B.7 applies, yet $T_2$ is of order $(d/N) \log N$, against part 5. Now divide those overlaps by
+# $N^{1/4}$, and restore the length of $x$ outside the span of the samples. The same logarithm breaks
+# part 4 as printed, which has the dominant total where we wrote $S$.
+#
+# </details>
+#
 # ## Verdict
 #
 # These verdicts concern the workshop version of the paper. We have not compared the authors' later,
 # longer version.
 #
-# **Theorem 4.2 fails as printed**, and so do **parts 2 and 3 of Proposition B.6**. The cause is one
-# step: **Eq 96** treats the student's weights as independent of its targets. Parts 1, 4 and 5 hold, for
-# $\varepsilon = \Theta(\sqrt{d/N})$. **Lemma B.7 holds** for a bounded number of groups.
+# **Theorem 4.2 fails as printed**, and so do **Eq 96** and **parts 2 and 3 of Proposition B.6**. The
+# cause is one step, which treats the student's weights as independent of its targets. **Parts 1, 4 and
+# 5 hold with a correction**: they need $\varepsilon = \Theta(\sqrt{d/N})$ and boundedly many groups.
 #
-# The paper's central idea survives. Perturbations do carry the teacher's boundary, and a student can
-# learn it from labels that are pure noise. For orthogonal samples of equal norm in balanced
-# classes, and a fixed $c$, the theorem's conclusion is true. The [Figure 1 chapter](fig1.ipynb) tries the same thing on images.
+# The paper's central idea survives. The pushes do carry the teacher's boundary, and a student can learn
+# from them with labels that are pure noise. What it learns is a fainter copy, with the labels centred.
+# The corrected Theorem 4.2 says when that copy agrees with the original.
 #
 # ## Exercises
 #
 # **Exercise 1.** The theorem excepts points such as $x = x_1$. With what probability does the student
 # agree with the teacher there?
+#
+# <details><summary>Solution</summary>
+#
+# Only $\zeta_1 = d$ is nonzero, so
+#
+# $$
+# T_1 + T_2 = (\nu_1 t_1 + c\, y_1)\, d/N .
+# $$
+#
+# As $\nu_1$ is close to 1 and $c$ is small, the student repeats the coin that it was trained on. It
+# agrees with probability $1/2$. Both terms have size $d/N$, as part 5 of Proposition B.6 says.
+#
+# </details>
 
-# %% tags=["hide-cell"] mystnb={"code_prompt_show": "Show the solution", "code_prompt_hide": "Hide the solution"}
-# N (T1 + T2) / d = nu_1 t_1 + c y_1, and nu_1 is close to 1. The student repeats the coin toss that
-# it was trained on, so the answer is 1/2. Both terms have size d/N, as Proposition B.6(5) says.
-answers = X @ reduced_normal(y_adv, C_SMALL)
-assert np.allclose(answers, y_adv, atol=3 * C_SMALL, rtol=0)
-print(f"training samples on which it follows the coin:    {np.mean(np.sign(answers) == y_adv):.2f}")
-print(f"training samples on which it follows the teacher: {np.mean(np.sign(answers) == y):.2f}")
+# %% tags=["hide-cell"]
+answers = X @ solved_normal(perturb(X, t, teacher.q, C_SMALL), t)
+assert np.allclose(answers, t, atol=3 * C_SMALL, rtol=0)
+print(f"It follows the teacher on a share {np.mean(np.sign(answers) == y):.2f} of the samples.")
 
 # %% [markdown]
-# **Exercise 2.** In the counterexample, replace the overlap 2 with the small class by any number
+# **Exercise 2.** In the first counterexample, replace the overlap 2 with the small class by any number
 # $a$. For which $a$ do student and teacher disagree as $N \to \infty$? Can it happen with only 55
 # positive labels in 100?
+#
+# <details><summary>Solution</summary>
+#
+# Walk up the line $\zeta_+ = 1$ in the plane of overlaps. The student changes its answer at $a = 1$, and
+# the teacher at $a = (1 + \bar y)/(1 - \bar y)$, the ratio of the class sizes. They disagree in between:
+# for $1 < a < 3$ here, and for $1 < a < 11/9$ with 55 in 100. Any imbalance opens a wedge.
+#
+# </details>
 
-# %% tags=["hide-cell"] mystnb={"code_prompt_show": "Show the solution", "code_prompt_hide": "Hide the solution"}
-# With fractions p+ and p- of the two labels, the teacher has the sign of p+ - p- a. With omega = 1
-# the student has the sign of 2 p+ p- (1 - a). They differ for 1 < a < p+ / p-, and that interval
-# is not empty for any p+ > 1/2.
+# %% tags=["hide-cell"]
+rows = []
 for positive, a in ((0.75, 0.9), (0.75, 1.1), (0.75, 2.9), (0.75, 3.1), (0.55, 1.1)):
-    found = agreement(10**14, positive, np.array([1, 1, a, a]), C_SMALL, count=1000)
-    assert found == (0 if 1 < a < positive / (1 - positive) else 1)
-    print(f"p+ = {positive}, a = {a}: agreement {found:.2f}")
+    rows.append((positive, a, agreement(huge, Case(positive, (1, 1), (1, a), C_SMALL), 1000)))
+    assert rows[-1][2] == (0 if 1 < a < positive / (1 - positive) else 1)
+table(pd.DataFrame(rows, columns=["Positive labels", "$a$", "Agreement"]), "g", markdown=True)
 
 # %% [markdown]
-# **Exercise 3.** As $\gamma \to 1$ the network becomes linear, and $1 - \kappa \to 0$. So a linear
-# student learns nothing from these pushes. Why? Which $\gamma$ needs the fewest samples for an
-# agreement of $0.9999$ inside Ineq 2?
+# **Exercise 3.** At a Gaussian test point the labels cancel, so the theorem does not apply. For equal
+# classes of equal norm, how often do student and teacher agree there? Do more samples help?
+#
+# <details><summary>Solution</summary>
+#
+# Two hyperplanes at an angle $\alpha$ disagree on the share $\alpha/\pi$ of Gaussian points. To leading
+# order the student's normal is
+#
+# $$
+# \sum_n t_n x_n + (1 - \kappa)\, c \sum_n y_n x_n .
+# $$
+#
+# The two sums have the same length and are nearly orthogonal, so $\cot\alpha \approx (1 - \kappa) c$ and
+#
+# $$
+# \mathbb P(\text{agree}) \approx \frac12 + \frac{\arctan((1 - \kappa)\, c)}{\pi} .
+# $$
+#
+# This has no $N$ in it. With a small push, the student is close to guessing on a random point, however
+# many samples it has seen. The code tries $c = 0.4$.
+#
+# </details>
 
-# %% tags=["hide-cell"] mystnb={"code_prompt_show": "Show the solution", "code_prompt_hide": "Hide the solution"}
-# A linear student solves <w, x_n + eps t_n q_hat> = t_n, that is, <w, x_n> = t_n (1 - eps <w, q_hat>).
-# With d = N this fixes w, as a multiple of sum(t_n x_n): the push changes its length and no more.
-pushed = perturb(X, y_adv, teacher.q, 0.4)
-assert one_minus_cos(np.linalg.solve(pushed, y_adv), y_adv @ X) < 1e-12
+# %% tags=["hide-cell"]
+formula = 0.5 + np.arctan(kept * 0.4) / np.pi
+for N in (10**4, 10**8):
+    shares = draw_shares(N, 0.5, 10 * draws)
+    T1, T2 = terms(shares, rng.standard_normal(shares.shape) / np.sqrt(shares), 0.4)  # cell means
+    gaussian = np.mean(np.sign(T1 + T2) == np.sign(T2))
+    assert abs(gaussian - formula) < 4.5 * 0.5 / np.sqrt(10 * draws)  # standard errors
+    print(f"With N = {N:,} the agreement is {gaussian:.3f}. The formula gives {formula:.3f}.")
 
-# A small gamma keeps more of T2, but Ineq 2 then allows only a tiny c.
+# %% [markdown]
+# **Exercise 4.** Which $\gamma$ needs the fewest samples for an agreement of $0.9999$ inside Ineq 2, in
+# the best case of Eq S.4?
+#
+# <details><summary>Solution</summary>
+#
+# A small $\gamma$ keeps more of $T_2$, but Ineq 2 then allows only a tiny $c$. We need
+# $(1 - \kappa)\, c\sqrt N \ge 3.72$, so we maximise $(1 - \kappa)\, c$ over $\gamma$, with the largest $c$
+# allowed. The best is near $\gamma = 0.6$, and it still needs hundreds of millions of samples.
+#
+# </details>
+
+# %% tags=["hide-cell"]
 slopes = np.linspace(0.05, 0.95, 91)
-largest = [Conditions(10**12, 1e6, 1e6, 0.0, g).largest_eps("inequality_2") for g in slopes]
-needed = (norm.ppf(0.9999) / ((1 - kappa(slopes)) * largest)) ** 2
-print(f"at best N = {needed.min():.1e}, at gamma = {slopes[needed.argmin()]:.2f}")
+strength = [
+    (1 - cancelled_share(g)) * Conditions(10**12, 1e6, 1e6, 0.0, g).largest_eps("inequality_2")
+    for g in slopes
+]
+needed = (norm.ppf(0.9999) / max(strength)) ** 2
+print(f"At best N = {needed:.1e}, with gamma = {slopes[np.argmax(strength)]:.2f}.")

@@ -16,24 +16,26 @@
 # We write $A = O(B)$ if $|A|/B$ stays bounded, and $A = \Theta(B)$ if it also stays away from zero.
 # The slope $\gamma$ is fixed. Throughout, the samples and the test point have norm $\Theta(\sqrt d)$,
 # as images with pixels of order one do. The samples meet
-# [Theorem 3.2's assumption](implicit_bias.ipynb#the-theorem), so
+# the assumption of Theorem 3.2, so
 #
 # $$
 # p_{\max} = O(d/N), \qquad \lambda_n = \Theta(1/d) .
 # $$
 
 # %% tags=["parameters"]
-n_samples = 256  # the largest N; the largest dimension is twice this
+n_samples = 256  # the largest N; the dimension is twice this
 gamma = 0.5  # the slope of the leaky ReLU
 seed = 0
 
 # %% tags=["hide-cell"]
 import matplotlib.pyplot as plt
 import numpy as np
+import pandas as pd
 
 from advlib import checks
 from advlib.presentation.parameters import refuse_unknown_parameters
 from advlib.presentation.style import BLUE, GREEN, use_book_style
+from advlib.presentation.tables import table
 from advlib.theory.orthogonal import (
     Conditions,
     nearly_orthogonal,
@@ -88,11 +90,11 @@ def make_points(X, y):
 
 X, y = make_data(64, 4096)
 overlaps = {name: np.abs(X @ x) / 4096 for name, x in make_points(X, y).items()}
-print("N = 64, d = 4096    sum |zeta| / d   sum zeta^2 / d^2")
-for name, sizes in overlaps.items():
-    print(f"{name:20}{sizes.sum():14.2f}{np.sum(sizes**2):19.2f}")
+totals = {name: (sizes.sum(), np.sum(sizes**2)) for name, sizes in overlaps.items()}
+totals = pd.DataFrame(totals, index=[r"$\sum \lvert\zeta_n\rvert / d$", r"$\sum \zeta_n^2 / d^2$"])
+table(totals.T.rename_axis("Test point"), ".2f", markdown=True)
 
-# %% tags=["hide-input"] mystnb={"figure": {"caption": "The overlaps of the four test points, largest first. The first three spend sums of squares of the same order. The more thinly a point spreads its overlap, the larger the plain sum."}, "image": {"alt": "Four step-shaped curves of overlap against rank: one high and narrow, one middling, one low and wide, and one lower still."}}
+# %% tags=["hide-input"] mystnb={"figure": {"caption": "The overlaps of four test points with 64 nearly orthogonal samples in 4,096 dimensions, largest first. The first three spend sums of squares of the same order. Among those, the more thinly a point spreads its overlap, the larger the plain sum."}, "image": {"alt": "Four step-shaped curves of overlap against rank: one high and narrow, one middling, one low and wide, and one lower still."}}
 fig, ax = plt.subplots(figsize=(7, 3))
 for name, sizes in overlaps.items():
     ax.stairs(np.sort(sizes)[::-1], np.arange(1, 66), baseline=None, linewidth=2, label=name)
@@ -108,8 +110,10 @@ plt.show()
 # $p_{\max} (\sum_n |\xi_n|)^2 \le N p_{\max} \sum_n \xi_n^2$, by Cauchy–Schwarz. So
 #
 # $$
-# (R_{\min}^2 - N p_{\max}) \sum_n \xi_n^2 \le \Bigl\| \sum_n \xi_n x_n \Bigr\|^2
-# \le (R_{\max}^2 + N p_{\max}) \sum_n \xi_n^2 .
+# \begin{aligned}
+# \Bigl\| \sum_n \xi_n x_n \Bigr\|^2 &\ge (R_{\min}^2 - N p_{\max}) \sum_n \xi_n^2 , \\
+# \Bigl\| \sum_n \xi_n x_n \Bigr\|^2 &\le (R_{\max}^2 + N p_{\max}) \sum_n \xi_n^2 .
+# \end{aligned}
 # $$
 #
 # The assumption gives $N p_{\max} \le R_{\min}^2/3$, so both brackets are $\Theta(d)$.
@@ -117,22 +121,22 @@ plt.show()
 # ## The length of the teacher's normal
 #
 # > **Lemma B.3.** If the assumption of Theorem 3.2 holds and $\|x_n\| = \Theta(\sqrt d)$, then
-# > $\|q\| = \|\sum_n \lambda_n y_n x_n\| = \Theta(\sqrt{N/d})$.
+# > $\|q\| = \Theta(\sqrt{N/d})$.
 #
 # Take $\xi_n = \lambda_n y_n$. Then $\sum_n \xi_n^2 = \Theta(N/d^2)$, and $\|q\|^2 = \Theta(N/d)$.
 # $\square$
 #
-# To check a rate we fit it. We double $N$ three times with $d$ fixed, then double $d$ three times with
-# $N$ fixed, and read off the slopes on logarithmic axes. The two must be varied separately: along
-# $d = N$, the rates $\sqrt{N/d}$ and $1$ look the same. Rival rates in this chapter differ by at least
-# $1/4$ in an exponent. We allow $0.1$, which leaves room for lower-order terms.
+# A rate has two exponents, and the exponent of $d$ needs no experiment. The dimension enters only as the
+# scale of the inner products, so changing it merely changes the units. For example, lengthening every
+# sample by a factor of two halves $q$. Only the exponent of $N$ could surprise us, so that is what we fit.
+# We double $N$ three times with $d$ fixed, and read off the slope on logarithmic axes. Rival rates in this
+# chapter differ by at least $1/4$ in that exponent. We allow $0.1$, which leaves room for lower-order terms.
 
-# %%
-Ns = n_samples // np.array([8, 4, 2, 1])
-ds = 2 * Ns
+# %% tags=["hide-input"]
+Ns, d = n_samples // np.array([8, 4, 2, 1]), 2 * n_samples
 
 
-def measure(N, d):
+def measure(N):
     """Every quantity in this chapter, on one data set."""
     X, y = make_data(N, d)
     teacher = solve_boundary(X, y, gamma)
@@ -154,55 +158,58 @@ def measure(N, d):
     return found
 
 
-along_N = [measure(N, ds[-1]) for N in Ns]
-along_d = [measure(Ns[0], d) for d in ds]
+measured = pd.DataFrame([measure(N) for N in Ns])
 
 
 def slope(sizes, values):
     return np.polyfit(np.log(sizes), np.log(values), 1)[0]
 
 
-def exponents(key):
-    return np.array([slope(Ns, [m[key] for m in along_N]), slope(ds, [m[key] for m in along_d])])
-
-
 def check_rates(rates):
-    print(f"{'':22}{'derived':>18}{'fitted':>20}")
-    for key, (in_N, in_d) in rates.items():
-        fitted = exponents(key)
-        assert np.abs(fitted - (in_N, in_d)).max() < 0.1, (key, fitted)
-        print(f"{key:22}   N^{in_N:+.2f} d^{in_d:+.2f}     N^{fitted[0]:+z.2f} d^{fitted[1]:+z.2f}")
+    """Each entry maps a label to a measured quantity and its derived exponent of N."""
+    rows = {label: (rate, slope(Ns, measured[key])) for label, (key, rate) in rates.items()}
+    assert all(abs(derived - fitted) < 0.1 for derived, fitted in rows.values()), rows
+    frame = pd.DataFrame(rows, index=["Derived", "Fitted"], dtype=float).T
+    return table(frame.rename_axis("Exponent of $N$ in"), "+.2f", markdown=True)
 
 
-check_rates({"|q|": (0.5, -0.5)})
+check_rates({r"$\lVert q\rVert$": ("|q|", 0.5)})
 
 # %% [markdown]
 # ## The budget of overlap
 #
-# > **Lemma B.4, as printed.** Let $\|x_n\|$ and $\|x\|$ be $\Theta(\sqrt d)$, let
-# > $p_{\max} = O(d/N)$, and let every $\zeta_n$ be $O(d^{\alpha_d})$.
+# > **Lemma B.4, as printed.** Let $\|x_n\|$ and $\|x\|$ be $\Theta(\sqrt d)$, and let
+# > $p_{\max} = O(d/N)$. Let every $\zeta_n$ be $O(d^{\alpha_{\max}})$.
 # >
-# > (a) $\sum_n |\zeta_n| = O(\sqrt N d^{\alpha_d})$.
+# > (a) $\sum_n |\zeta_n| = O(\sqrt N d^{\alpha_{\max}})$.
 # >
-# > (b) $\sum_n \zeta_n^2 = O(d^{2\alpha_d})$.
+# > (b) $\sum_n \zeta_n^2 = O(d^{2\alpha_{\max}})$.
 # >
-# > (c) For $\alpha_N \le 0$ and $\alpha_d \le 1$, at most $O(\min(N^{-2\alpha_N}, N))$ overlaps
+# > (c) For any $\alpha_N \le 0$ and $\alpha_d \le 1$, at most $O(\min(N^{-2\alpha_N}, N))$ overlaps
 # > have size $\Theta(N^{\alpha_N} d^{\alpha_d})$. None is as large as $N^{\alpha_N} d^{\alpha_d}$
 # > with $\alpha_N > 0$ or $\alpha_d > 1$.
 # >
 # > (d) $\sum_n |\zeta_n|$ grows at least as fast as $\sum_n \zeta_n^2/d$. The rates are equal if and
 # > only if some $|\zeta_n|$ is $\Theta(1)$ and those of other sizes sum to $O(1)$, with respect to $N$.
 #
-# ### It holds when the exponent of d is 1
+# There are two exponents of $d$ here. In (a) and (b), $\alpha_{\max}$ bounds every overlap. In (c),
+# $\alpha_d$ is free, and picks out the overlaps to be counted.
 #
-# Cauchy–Schwarz gives $|\zeta_n| \le \|x_n\| \|x\| = O(d)$, so $\alpha_d = 1$ is always allowed, and no
+# ### It holds when the exponents of d are 1
+#
+# > **Lemma B.4, corrected.** The lemma holds with $\alpha_{\max} = 1$ in (a) and (b), with
+# > $\alpha_d = 1$ in (c), and with $\Theta(d)$ and $O(d)$ for $\Theta(1)$ and $O(1)$ in (d).
+#
+# Cauchy–Schwarz gives $|\zeta_n| \le \|x_n\| \|x\| = O(d)$, so $\alpha_{\max} = 1$ is always allowed, and no
 # overlap outgrows $d$.
 #
 # **(b)** Take $\xi_n = \zeta_n$ in our inequality, and write $\|\zeta\|^2 = \sum_n \zeta_n^2$:
 #
 # $$
-# \|\zeta\|^2 = \Bigl\langle \sum_n \zeta_n x_n, x \Bigr\rangle
-# \le \sqrt{R_{\max}^2 + N p_{\max}}\; \|\zeta\|\, \|x\| .
+# \begin{aligned}
+# \|\zeta\|^2 &= \Bigl\langle \sum_n \zeta_n x_n, x \Bigr\rangle \\
+# &\le \sqrt{R_{\max}^2 + N p_{\max}}\; \|\zeta\|\, \|x\| .
+# \end{aligned}
 # $$
 #
 # So $\|\zeta\| = O(d)$. This is the budget.
@@ -215,62 +222,66 @@ check_rates({"|q|": (0.5, -0.5)})
 # **(d)** For the first claim,
 #
 # $$
-# \frac1d \sum_n \zeta_n^2 \le \frac{\max_n |\zeta_n|}{d} \sum_n |\zeta_n| = O\Bigl(\sum_n |\zeta_n|\Bigr) .
+# \begin{aligned}
+# \frac1d \sum_n \zeta_n^2 &\le \frac{\max_n |\zeta_n|}{d} \sum_n |\zeta_n| \\
+# &= O\Bigl(\sum_n |\zeta_n|\Bigr) .
+# \end{aligned}
 # $$
 #
 # Suppose that the two rates are equal. Then the middle expression forces
 # $\max_n |\zeta_n| = \Theta(d)$, and (b) forces $\sum_n |\zeta_n| = O(d)$. Conversely, those two
-# conditions make both sides $\Theta(d)$. So the second claim holds with $\Theta(d)$ and $O(d)$ in
-# place of $\Theta(1)$ and $O(1)$. The printed form says the same if, as its last words suggest, the
+# conditions make both sides $\Theta(d)$. The printed form says the same if, as its last words suggest, the
 # factors of $d$ are left unwritten. $\square$
 #
-# The test points attain these bounds. Below, *sum* is $\sum_n |\zeta_n|$, *squares* is
-# $\sum_n \zeta_n^2$, and *count* is the number of overlaps above half the size in the first table.
+# The test points attain these bounds. Below, a *count* is the number of overlaps above half the size in the
+# first table, and the *ratio* is that of the two sides in (d).
 
-# %%
+# %% tags=["hide-input"]
 check_rates(
     {
-        "many: sum": (0.5, 1),  # (a)
-        "many: squares": (0, 2),  # (b)
-        "few: count": (0, 0),  # (c), alpha_N = 0
-        "some: count": (0.5, 0),  # (c), alpha_N = -1/4
-        "many: count": (1, 0),  # (c), alpha_N = -1/2
-        "few: d sum/squares": (0, 0),  # (d), equal rates
-        "many: d sum/squares": (0.5, 0),  # (d), unequal rates
+        "(a) sum, at *many*": ("many: sum", 0.5),
+        "(b) sum of squares, at *many*": ("many: squares", 0),
+        "(c) count, at *few*": ("few: count", 0),
+        "(c) count, at *some*": ("some: count", 0.5),
+        "(c) count, at *many*": ("many: count", 1),
+        "(d) ratio, at *few*": ("few: d sum/squares", 0),
+        "(d) ratio, at *many*": ("many: d sum/squares", 0.5),
     }
 )
 
 # %% [markdown]
-# ### It fails for smaller exponents
+# ### It is false for smaller exponents
 #
-# The paper proves the case $\alpha_d = 1$ and then replaces $d$ by $d^{\alpha_d}$. But the budget
-# comes from $\|x\|$, and it does not shrink when the single overlaps do. Take orthogonal samples of
+# The paper's proof works with overlaps of size $d$, and then carries its bounds over to smaller powers. But
+# the budget comes from $\|x\|$, and it does not shrink when the single overlaps do. Take orthogonal samples of
 # norm $\sqrt d$, with $N < d$, and the *faint* point. Its squared norm is $N + d = \Theta(d)$, and
-# every $|\zeta_n|$ is $\sqrt d$. So $\alpha_d = 1/2$ and $\alpha_N = 0$:
+# every $|\zeta_n|$ is $\sqrt d$. So we may take $\alpha_{\max} = 1/2$ in (a) and (b), and count the overlaps
+# with $\alpha_d = 1/2$ and $\alpha_N = 0$ in (c):
 #
-# | Part | Printed bound | True value | Corrected bound |
+# | Part | Printed bound | True value | Bound for any exponent |
 # | --- | --- | --- | --- |
-# | (a) | $\sqrt{N d}$ | $N \sqrt d$ | $\min(N d^{\alpha_d}, \sqrt N d)$ |
-# | (b) | $d$ | $N d$ | $\min(N d^{2\alpha_d}, d^2)$ |
+# | (a) | $\sqrt{N d}$ | $N \sqrt d$ | $\min(N d^{\alpha_{\max}}, \sqrt N d)$ |
+# | (b) | $d$ | $N d$ | $\min(N d^{2\alpha_{\max}}, d^2)$ |
 # | (c) | $1$ | $N$ | $\min(N, N^{-2\alpha_N} d^{2 - 2\alpha_d})$ |
 #
-# Each corrected bound is the smaller of two: what $N$ terms can add up to, and what the budget allows.
-# The last sentence of (c) also needs $\alpha_d = 1$ when $\alpha_N > 0$, since $x = x_1$ has an overlap
-# $d \ge N^{1/2} d^{1/2}$. For a like reason it needs $\alpha_N \ge 0$ when $\alpha_d > 1$.
+# Each bound in the last column is the smaller of two: what $N$ terms can add up to, and what the budget
+# allows. The last sentence of (c) also needs $\alpha_d = 1$ when $\alpha_N > 0$, since $x = x_1$ has an overlap
+# $d \ge N^{1/2} d^{1/2}$. For a like reason it needs $\alpha_N \ge 0$ when $\alpha_d > 1$. The printed
+# exponents of $N$ are $1/2$, $0$ and $0$, and the fitted ones are all 1:
 
-# %%
-check_rates({"faint: sum": (1, 0.5), "faint: squares": (1, 1), "faint: count": (1, 0)})
-
-printed_in_N = {"faint: sum": 0.5, "faint: squares": 0, "faint: count": 0}
-assert all(exponents(key)[0] > bound + 0.4 for key, bound in printed_in_N.items())
+# %% tags=["hide-input"]
 # The point is a fair one: its norm stays within a constant factor of sqrt(d).
-lengths = [m["faint: |x|"] / np.sqrt(d) for m, d in zip(along_d, ds, strict=True)]
-lengths += [m["faint: |x|"] / np.sqrt(ds[-1]) for m in along_N]
-assert min(lengths) >= 1 and max(lengths) < 1.5
-print(f"|x| / sqrt(d) stays between {min(lengths):.2f} and {max(lengths):.2f}")
+assert (measured["faint: |x|"] / np.sqrt(d)).between(1, 1.5).all()
+check_rates(
+    {
+        "(a) sum, at *faint*": ("faint: sum", 1),
+        "(b) sum of squares, at *faint*": ("faint: squares", 1),
+        "(c) count, at *faint*": ("faint: count", 1),
+    }
+)
 
 # %% [markdown]
-# No harm spreads from this. The rates that follow need only the case $\alpha_d = 1$.
+# No harm spreads from this. The rates that follow need only the corrected Lemma B.4.
 #
 # ## The two terms, for fixed targets
 #
@@ -296,8 +307,10 @@ print(f"|x| / sqrt(d) stays between {min(lengths):.2f} and {max(lengths):.2f}")
 # B.3,
 #
 # $$
-# |T_1| = \frac{\Theta(S/d)}{\Theta(N/d)} = \Theta\Bigl(\frac SN\Bigr), \qquad
+# \begin{gathered}
+# |T_1| = \frac{\Theta(S/d)}{\Theta(N/d)} = \Theta\Bigl(\frac SN\Bigr), \\
 # |T_2| = \Theta\Bigl(\sqrt{\frac dN}\Bigr) \frac{\Theta(S/d)}{\Theta(\sqrt{N/d})} = \Theta\Bigl(\frac SN\Bigr) .
+# \end{gathered}
 # $$
 #
 # That is part 1: *each term is of the order of the mean overlap*. Cancellation could only make a
@@ -308,35 +321,23 @@ print(f"|x| / sqrt(d) stays between {min(lengths):.2f} and {max(lengths):.2f}")
 # In our measurements every label is flipped, so neither sum cancels, and $\varepsilon$ is the largest
 # that Ineq 2 allows.
 
-# %%
-check_rates(
-    {
-        "largest eps": (-0.5, 0.5),
-        "few: |T1|": (-1, 1),
-        "few: |T2|": (-1, 1),
-        "faint: |T1|": (0, 0.5),
-        "faint: |T2|": (0, 0.5),
-        "many: |T1|": (-0.5, 1),
-        "many: |T2|": (-0.5, 1),
-    }
-)
-last = along_N[-1]
-c = last["largest eps"] / np.sqrt(ds[-1] / Ns[-1])
-print(f"many: |T1| / |T2| = {last['many: |T1|'] / last['many: |T2|']:.0f}, and 1/c = {1 / c:.0f}")
+# %% tags=["hide-input"]
+rates = {r"largest $\varepsilon$": ("largest eps", -0.5)}
+for name, rate in {"few": -1, "faint": 0, "many": -0.5}.items():
+    rates |= {f"$T_{term}$, at *{name}*": (f"{name}: |T{term}|", rate) for term in (1, 2)}
+check_rates(rates)
 
-# %% tags=["hide-input"] mystnb={"figure": {"caption": "Measured sizes of $T_1$ (circles) and $T_2$ (squares), with lines of the derived slopes. For each test point the two terms run parallel, but far apart."}, "image": {"alt": "Two log-log panels, against the number of samples and against the dimension. In each, the lines for the first term lie far above the parallel lines for the second."}}
-fig, axes = plt.subplots(1, 2, sharey=True)
-for side, (ax, sizes, series) in enumerate(zip(axes, (Ns, ds), (along_N, along_d), strict=True)):
-    for name, rates, colour in (("few", (-1, 1), BLUE), ("many", (-0.5, 1), GREEN)):
-        for term, marker in ((1, "o"), (2, "s")):
-            values = np.array([m[f"{name}: |T{term}|"] for m in series])
-            ax.loglog(sizes, values, marker, color=colour, label=f"$T_{term}$, {name}")
-            ax.loglog(sizes, values[-1] * (sizes / sizes[-1]) ** rates[side], color=colour, lw=1)
-    ax.set_xticks(sizes, labels=sizes)
-    ax.minorticks_off()
-axes[0].set(xlabel=f"$N$, with $d = {ds[-1]}$", ylabel="size of the term")
-axes[1].set(xlabel=f"$d$, with $N = {Ns[0]}$")
-axes[1].legend(loc="center left", bbox_to_anchor=(1, 0.5))
+# %% tags=["hide-input"] mystnb={"figure": {"caption": "The sizes of $T_1$ (circles) and $T_2$ (squares) at two test points, for nearly orthogonal samples with every label flipped and the largest push that Ineq 2 allows. The lines have the derived slopes. At each test point the two terms run parallel, but far apart."}, "image": {"alt": "A log-log plot against the number of samples. The lines for the first term lie far above the parallel lines for the second."}}
+fig, ax = plt.subplots(figsize=(6, 3.2))
+for name, rate, colour in (("few", -1, BLUE), ("many", -0.5, GREEN)):
+    for term, marker in ((1, "o"), (2, "s")):
+        values = measured[f"{name}: |T{term}|"].to_numpy()
+        ax.loglog(Ns, values, marker, color=colour, label=f"$T_{term}$, {name}")
+        ax.loglog(Ns, values[-1] * (Ns / Ns[-1]) ** rate, color=colour, linewidth=1)
+ax.set_xticks(Ns, labels=Ns)
+ax.minorticks_off()
+ax.set(xlabel=f"$N$, with $d = {d}$", ylabel="size of the term")
+ax.legend(loc="center left", bbox_to_anchor=(1, 0.5))
 plt.show()
 
 # %% [markdown]
@@ -344,7 +345,13 @@ plt.show()
 # $c = \varepsilon/\sqrt{d/N}$ in $T_2$, and for samples of norm $\sqrt d$ Ineq 2 keeps $c$
 # [below 0.01](student_boundary.ipynb#exercises). With flipped labels, $T_1$ wins by a factor of
 # about $1/c$.
-#
+
+# %%
+last = measured.iloc[-1]
+c, lead = last["largest eps"] / np.sqrt(d / Ns[-1]), last["many: |T1|"] / last["many: |T2|"]
+print(f"At the point many, T1 is {lead:.0f} times the size of T2, and 1/c is {1 / c:.0f}.")
+
+# %% [markdown]
 # ### The two corrections
 #
 # The printed statement bounds $\varepsilon$ only from above. Its proof goes on to choose
@@ -364,7 +371,48 @@ t1, t2 = student_terms(X, y_adv, teacher.q, eps, weights)
 
 x = X[0] + weights[0] / weights[1] * X[1]
 assert abs(t1 @ x) < 1e-8 * (t2 @ x)  # zero, up to rounding
-print(f"T2(x) = {t2 @ x / eps:.2f} eps, and T1(x) is less than 1e-8 of it")
+print(f"T2 is {t2 @ x / eps:.2f} times the budget, and T1 is zero up to rounding.")
+
+# %% [markdown]
+# ## Points close to a few samples
+#
+# In part 3 of the proposition, $x$ is near a handful of samples and far from the rest. The paper's main
+# theorem will except such points. Say that $x$ is *close to a few samples* if
+#
+# $$
+# \begin{gathered}
+# x = \sum_{n \in Q} \pm\Theta(1)\, x_n + x_{\rm rest}, \\
+# |Q| = \Theta(1), \quad \sum_n |\langle x_n, x_{\rm rest}\rangle| = O(d) .
+# \end{gathered}
+# $$
+#
+# There is a simpler description: **these are the points with $S = O(d)$.** One sample has a total overlap of
+# at most $R_{\max}^2 + N p_{\max} = O(d)$, so a point of this form has $S = O(d)$. Conversely, if $S = O(d)$,
+# then $x = x_1 + (x - x_1)$ is of this form.
+#
+# The paper sorts the overlaps into groups by their size $N^{\alpha_N} d^{\alpha_d}$, and looks at a
+# *dominant* group, one with the largest total.
+#
+# > **Lemma B.7, corrected.** Let Ineq 2 hold, with norms as above, and let the number of groups be bounded.
+# > If a dominant group has $\Theta(1)$ members and a total of $\Theta(d)$, then $x$ is close to a few samples.
+#
+# Boundedly many groups, each with a total of $O(d)$, give $S = O(d)$. $\square$
+#
+# The paper leaves the bound on the groups unsaid, and it is needed. Take $x = \sum_n x_n/n$, which for
+# orthogonal samples of norm $\sqrt d$ has $\zeta_n = d/n$. The indices within a factor of two of $N^a$ form a
+# group with total $\Theta(d)$, for every $a$. So the first few samples are a dominant group, and yet
+# $S \approx d \log N$. The table gives $S/d$ for this point, and for one that is close to three samples.
+
+# %% tags=["hide-input"]
+totals = {}
+for N in (16, 64, 256):
+    samples = nearly_orthogonal(N, N, 0.5**3 / 6, seed=rng)  # half the overlap allowed at gamma 1/2
+    points = (samples[:3].sum(axis=0) + samples.mean(axis=0), 1 / np.arange(1, N + 1) @ samples)
+    totals[N] = [np.abs(samples @ x).sum() / N for x in points]
+totals = pd.DataFrame(totals, index=["Close to three samples", r"$\sum_n x_n/n$"]).T
+growth = np.diff(totals, axis=0) / np.log(4)  # per unit of log N
+assert np.allclose(growth, [0, 1], atol=0.1)  # overlaps between samples move S by a few per cent
+table(totals.rename_axis("$N$"), ".2f", markdown=True)
 
 # %% [markdown]
 # ## Breaking the assumption
@@ -373,29 +421,30 @@ print(f"T2(x) = {t2 @ x / eps:.2f} eps, and T1(x) is less than 1e-8 of it")
 # terms in our one inequality take over, and the rates change.
 
 # %%
-d = ds[-1]
-broken = {"|q|": [], "few: squares": [], "few: sum": []}
+broken = []
 for N in Ns:
     y = np.resize([1.0, -1.0], N)
     X = samples_with_gram(d * (0.7 * np.eye(N) + 0.3 * np.outer(y, y)), d, seed=rng)
-    broken["|q|"].append(np.linalg.norm(solve_boundary(X, y, gamma).q))
-    broken["few: squares"].append(np.sum((X @ X[0]) ** 2))
-    broken["few: sum"].append(np.abs(X @ X[0]).sum())
+    zeta = X @ X[0]
+    broken.append((np.linalg.norm(solve_boundary(X, y, gamma).q), zeta @ zeta, np.abs(zeta).sum()))
 
-print("exponent of N     the lemma    fitted")
-for (key, values), promised in zip(
-    broken.items(), ((0.5, "="), (0, "<="), (0.5, "<=")), strict=True
-):
-    assert abs(slope(Ns, values) - promised[0]) > 0.3
-    print(f"{key:18}{promised[1]:>5} {promised[0]:.1f}{slope(Ns, values):10.2f}")
+fitted = slope(Ns, np.array(broken))
+assert fitted[0] < 0.5 - 0.3 and fitted[1] > 0 + 0.3 and fitted[2] > 0.5 + 0.3
+rows = {
+    "Exponent of $N$ in": [r"$\lVert q\rVert$", "sum of squares, at *few*", "sum, at *few*"],
+    "The lemmas say": ["0.5", "at most 0", "at most 0.5"],
+    "Fitted": fitted,
+}
+table(pd.DataFrame(rows), ".2f", markdown=True)
 
 # %% [markdown]
 # ## Verdict
 #
-# **Lemma B.3 holds. Lemma B.4(a)–(c) hold for $\alpha_d = 1$ and fail as printed for
-# $\alpha_d < 1$.** Part (d) holds with $\Theta(d)$ and $O(d)$ in its second claim. **Proposition
-# B.5 holds with two corrections**, both of which its proof already uses. That proof also quotes
-# Lemma B.4(c) in one passage as $N^{-\alpha_N}$, a slip for $N^{-2\alpha_N}$ that changes nothing.
+# **Lemma B.3 holds. Lemma B.4, Proposition B.5 and Lemma B.7 hold with corrections.** As printed, each has a
+# counterexample above. But each is true in the cases that its proof works with, which is
+# [our rule](../book/verdicts.md#the-rule) for this verdict: exponents of $d$ equal to 1, a push of order
+# $\sqrt{d/N}$ with targets that do not cancel, and boundedly many groups. The proof of Proposition B.5 also
+# quotes Lemma B.4(c) in one passage as $N^{-\alpha_N}$, a misprint for $N^{-2\alpha_N}$ that changes nothing.
 #
 # So when the targets do not cancel, the wrong labels' term grows as fast as the perturbations'. Random
 # targets *should* cancel. The [next chapter](agreement.ipynb) asks whether they do.
@@ -405,37 +454,55 @@ for (key, values), promised in zip(
 # **Exercise 1.** Which point of unit length has the largest $\sum_n \zeta_n^2$? How close does it come
 # to the bound $R_{\max}^2 + N p_{\max}$? Find data for which the bound is nearly attained, with the
 # second term as large as the assumption allows.
+#
+# <details><summary>Solution</summary>
+#
+# Let $X$ have the samples as its rows. The sum is $\|Xx\|^2$, so the best $x$ is the top right singular vector
+# of $X$. Overlaps of random sign largely cancel, and use little of the second term. But if every norm is 1 and
+# every overlap is $+p_{\max}$, the best $x$ is the mean direction, and the sum is $1 + (N - 1)\, p_{\max}$.
+#
+# </details>
 
-# %% tags=["hide-cell"] mystnb={"code_prompt_show": "Show the solution", "code_prompt_hide": "Hide the solution"}
-# The sum is |Xx|^2, so the best x is the top right singular vector of X. If all norms are 1 and
-# all overlaps are +p_max, it is the mean direction, and the sum is 1 + (N - 1) p_max.
+# %% tags=["hide-cell"]
 p_max = Conditions(64, 1.0, 1.0, 0.0, gamma).p_limit
 for name, samples in {
-    "random overlaps": nearly_orthogonal(64, 64, p_max, norms=np.ones(64), seed=seed),
-    "equal overlaps": samples_with_gram((1 - p_max) * np.eye(64) + p_max, 64),
+    "Random overlaps": nearly_orthogonal(64, 64, p_max, norms=np.ones(64), seed=seed),
+    "Equal overlaps": samples_with_gram((1 - p_max) * np.eye(64) + p_max, 64),
 }.items():
     used = (np.linalg.norm(samples, 2) ** 2 - 1) / (64 * p_max)
     assert used <= 1
-    print(f"{name}: the sum is 1 + {used:.2f} N p_max")
+    print(f"{name} use a share {used:.2f} of the second term.")
 assert np.isclose(used, 63 / 64)
 
 # %% [markdown]
 # **Exercise 2.** Let $x$ be a standard Gaussian vector. Do the labels cancel at $x$? Find how
 # $|\sum_n y_n \zeta_n| / \sum_n |\zeta_n|$ falls with $N$, for orthogonal samples of equal norm.
+#
+# <details><summary>Solution</summary>
+#
+# The overlaps are independent Gaussians of variance $d$. The signed sum is of order $\sqrt{Nd}$ and the plain
+# sum of order $N\sqrt d$, so the ratio falls like $1/\sqrt N$. The labels do cancel: the paper's assumption
+# excludes a typical random point.
+#
+# </details>
 
-# %% tags=["hide-cell"] mystnb={"code_prompt_show": "Show the solution", "code_prompt_hide": "Hide the solution"}
-# The overlaps are independent Gaussians. The signed sum is of order sqrt(N d) and the plain sum of
-# order N sqrt(d). The labels do cancel: the paper's assumption excludes a typical random point.
+# %% tags=["hide-cell"]
 ratios = []
 for N in (16, 64, 256):
     zeta = rng.standard_normal((2000, N)) @ nearly_orthogonal(N, N, seed=rng).T
     ratios.append(np.mean(np.abs(zeta @ np.resize([1, -1], N)) / np.abs(zeta).sum(axis=1)))
 assert abs(slope((16, 64, 256), ratios) + 0.5) < 0.1
-print(f"the ratio falls like N^{slope((16, 64, 256), ratios):.2f}")
+print(f"The fitted exponent of N is {slope((16, 64, 256), ratios):.2f}.")
 
 # %% [markdown]
-# **Exercise 3.** Predict the exponents of $T_1$ and $T_2$ at the test point *some*.
+# **Exercise 3.** Predict the sizes of $T_1$ and $T_2$ at the test point *some*.
+#
+# <details><summary>Solution</summary>
+#
+# It has $\sqrt N$ overlaps of size $d N^{-1/4}$, so $S = \Theta(d N^{1/4})$. Both terms are of order
+# $S/N = d N^{-3/4}$.
+#
+# </details>
 
-# %% tags=["hide-cell"] mystnb={"code_prompt_show": "Show the solution", "code_prompt_hide": "Hide the solution"}
-# S is sqrt(N) overlaps of size d / N^(1/4), so both terms are S / N = d / N^(3/4).
-check_rates({"some: |T1|": (-0.75, 1), "some: |T2|": (-0.75, 1)})
+# %% tags=["hide-cell"]
+check_rates({f"$T_{term}$, at *some*": (f"some: |T{term}|", -0.75) for term in (1, 2)})

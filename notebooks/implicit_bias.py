@@ -10,12 +10,11 @@
 # # What a network learns from nearly orthogonal data
 #
 # Perturb each image so that a classifier leans towards a wrong label. Keep those labels, and train a new
-# network on the result. That network goes on to classify *clean* images well, as the
-# [Figure 1 chapter](fig1.ipynb) shows. How can wrong labels teach the right classifier?
+# network on the result. On digits, that network goes on to classify *clean* images far better than
+# chance, as the [Figure 1 chapter](fig1.ipynb) shows. How can wrong labels teach the right classifier?
 #
-# Kumano, Kera and Yamasaki study a model small enough to solve, in *Theoretical Explanation for
-# Generalization from Adversarial Perturbations* (M3L workshop, NeurIPS 2023). We follow that
-# workshop version and its numbering through four chapters. This one asks the first question:
+# Kumano et al. study a model small enough to solve. We follow the workshop version of their paper, and
+# its numbering, through Part I. This chapter asks the first question:
 # **of all the networks that fit the data, which one does training choose?** The answer is a formula,
 # and it will serve for both the first network, the *teacher*, and the second, the *student*. A few
 # letters differ from the paper's, and the [notation page](../book/notation.md) translates them.
@@ -29,10 +28,12 @@ seed = 0
 # %% tags=["hide-cell"]
 import matplotlib.pyplot as plt
 import numpy as np
+import pandas as pd
 
 from advlib import checks
 from advlib.presentation.parameters import refuse_unknown_parameters
 from advlib.presentation.style import BLUE, GREEN, GREY, ORANGE, RED, use_book_style
+from advlib.presentation.tables import table
 from advlib.theory.orthogonal import (
     Conditions,
     Network,
@@ -57,8 +58,10 @@ use_book_style()
 # layer of $m$ leaky-ReLU neurons and no biases:
 #
 # $$
-# f(x) = \sum_{j=1}^m a_j\, \psi(\langle v_j, x\rangle),
-# \qquad \psi(t) = \max(t, \gamma t), \qquad 0 < \gamma < 1 .
+# \begin{gathered}
+# f(x) = \sum_{j=1}^m a_j\, \psi(\langle v_j, x\rangle), \\
+# \psi(t) = \max(t, \gamma t), \quad 0 < \gamma < 1 .
+# \end{gathered}
 # $$
 #
 # The last layer is frozen. Half of the $a_j$ are $+1/\sqrt m$, and those neurons vote for the class
@@ -83,11 +86,11 @@ y = rng.permutation(np.resize([1.0, -1.0], N))
 
 untrained = train_network(X, y, gamma, steps=0, seed=seed)
 trained = train_network(X, y, gamma, steps=steps, seed=seed)
-print(f"N = {N}, d = {d}, m = {len(trained.W)}")
-print(f"fraction fitted before training: {np.mean(y * untrained(X) > 0):.2f}")
-print(f"fraction fitted after training:  {np.mean(y * trained(X) > 0):.2f}")
+before, after = (np.sum(y * network(X) > 0) for network in (untrained, trained))
+print(f"The network has {len(trained.W)} neurons, and there are {N} samples in {d} dimensions.")
+print(f"It fits {before} of them before training, and {after} after.")
 
-# %% tags=["hide-input"] mystnb={"figure": {"caption": "The network's output on a plane through the origin: blue where it is positive, orange where negative, black where zero. After training the contours are still bent, so the network is not linear. But its boundary is straight."}, "image": {"alt": "Two contour maps. Before training the zero contour is irregular. After training it is one straight line, while the other contours have corners."}}
+# %% tags=["hide-input"] mystnb={"figure": {"caption": "The output of a leaky-ReLU network on a plane through the origin, before and after training on nearly orthogonal samples: blue where it is positive, orange where negative, black where zero. After training the contours are still bent, so the network is not linear. But its boundary is straight."}, "image": {"alt": "Two contour maps. Before training the zero contour is irregular. After training it is one straight line, while the other contours have corners."}}
 across = y @ X / np.linalg.norm(y @ X)
 along = X.sum(axis=0) - (X.sum(axis=0) @ across) * across
 along /= np.linalg.norm(along)
@@ -112,31 +115,40 @@ plt.show()
 # %% [markdown]
 # ## The theorem
 #
-# The straight line is no accident. The paper takes the following result from Frei, Vardi, Bartlett,
-# Srebro and Hu, *Implicit Bias in Leaky ReLU Networks Trained on High-Dimensional Data* (ICLR 2023).
+# The straight line is no accident. The paper takes the following result from Frei et al.
 # Theorem 3.2 is its short form and Theorem A.1 the long one.
 #
 # > **Theorems 3.2 and A.1.** Train as in Setting 3.1, on data with
 # >
 # > $$ p_{\max} \le \frac{\gamma^3 R_{\min}^4}{3 N R_{\max}^2}. $$
 # >
-# > Then $V$ converges in direction to a matrix $V^{\rm std}$ for which $y_n f(x_n) = 1$ at every
-# > sample (Eq 4). Its first $m/2$ rows all equal $v_+$ and the rest all equal $v_-$ (Eqs 5 and 6):
+# > Then $V$ converges in direction to a matrix $V^{\rm std}$ for which, at every sample,
+# >
+# > $$ y_n f(x_n) = 1 . \tag{4} $$
+# >
+# > Its first $m/2$ rows all equal $v_+$ and the rest all equal $v_-$. With $\sum_\pm$ for a sum over the
+# > class $\pm1$,
+# >
+# > $$ \sqrt m\, v_+ = \textstyle\sum_+ \lambda_n x_n - \gamma \sum_- \lambda_n x_n , \tag{5} $$
+# >
+# > $$ \sqrt m\, v_- = \textstyle\sum_- \lambda_n x_n - \gamma \sum_+ \lambda_n x_n . \tag{6} $$
+# >
+# > Every weight lies in the interval
+# >
+# > $$ \frac{1}{2R_{\max}^2} < \lambda_n < \frac{3}{2\gamma^2R_{\min}^2} , $$
+# >
+# > and the network has the sign of a linear function:
 # >
 # > $$
-# > \begin{aligned}
-# > \sqrt m\, v_+ &= \sum_{y_n = +1} \lambda_n x_n - \gamma \sum_{y_n = -1} \lambda_n x_n, \\
-# > \sqrt m\, v_- &= \sum_{y_n = -1} \lambda_n x_n - \gamma \sum_{y_n = +1} \lambda_n x_n .
-# > \end{aligned}
+# > \begin{gathered}
+# > f^{\rm bdy}(x) = \langle q, x\rangle, \\
+# > q = \sum_n \lambda_n y_n x_n .
+# > \end{gathered}
+# > \tag{7}
 # > $$
-# >
-# > Every weight $\lambda_n$ lies in $\bigl(\frac{1}{2R_{\max}^2}, \frac{3}{2\gamma^2R_{\min}^2}\bigr)$,
-# > and the network has the sign of a linear function (Eq 7):
-# >
-# > $$ f^{\rm bdy}(x) = \langle q, x\rangle, \qquad q = \sum_n \lambda_n y_n x_n . $$
 #
 # In words: the network classifies $x$ by a weighted vote of the training samples. Every sample
-# votes, and the ratio between two weights has a bound that does not grow with $N$.
+# votes, and the ratio between two weights is bounded in terms of $\gamma$ and $R_{\max}/R_{\min}$ alone.
 #
 # ## Derivation
 #
@@ -146,7 +158,10 @@ plt.show()
 # does fit the data, and its direction converges to a Karush–Kuhn–Tucker (KKT) point of
 #
 # $$
-# \text{minimise } \tfrac12 \|V\|_F^2 \quad \text{subject to } y_n f(x_n) \ge 1 \text{ for all } n .
+# \begin{gathered}
+# \text{minimise } \tfrac12 \|V\|_F^2 \\
+# \text{subject to } y_n f(x_n) \ge 1 \text{ for all } n .
+# \end{gathered}
 # $$
 #
 # At a KKT point the constraints hold, and the gradient of the objective is a combination of the
@@ -164,8 +179,10 @@ plt.show()
 # $i = n$ apart:
 #
 # $$
-# \langle v_j, x_n\rangle = a_j y_n \bigl( \lambda_n \psi'_{jn} \|x_n\|^2 + e_{jn} \bigr),
-# \qquad |e_{jn}| \le E := N \Lambda\, p_{\max} .
+# \begin{gathered}
+# \langle v_j, x_n\rangle = a_j y_n \bigl( \lambda_n \psi'_{jn} \|x_n\|^2 + e_{jn} \bigr), \\
+# |e_{jn}| \le E := N \Lambda\, p_{\max} .
+# \end{gathered}
 # $$
 #
 # Here $\Lambda$ is the largest multiplier, and $e_{jn}$ collects the other samples. If $e_{jn}$ were
@@ -174,16 +191,21 @@ plt.show()
 # of $\psi$ is at most 1, restoring $e_{jn}$ changes that share by at most $E/m$. Sum over neurons:
 #
 # $$
-# \gamma^2 \lambda_n \|x_n\|^2 - E \;\le\; y_n f(x_n) \;\le\; \lambda_n \|x_n\|^2 + E .
+# \begin{aligned}
+# y_n f(x_n) &\ge \gamma^2 \lambda_n \|x_n\|^2 - E , \\
+# y_n f(x_n) &\le \lambda_n \|x_n\|^2 + E .
+# \end{aligned}
 # $$
 #
 # **Step 2: no multiplier is large.** As $V \ne 0$, we have $\Lambda > 0$, so the sample with
 # multiplier $\Lambda$ has margin 1. The assumption gives $N p_{\max} \le \gamma^3 R_{\min}^2/3$. The
-# left inequality becomes
+# first inequality becomes
 #
 # $$
-# 1 \ge \Lambda \gamma^2 R_{\min}^2 \Bigl(1 - \frac\gamma3\Bigr),
-# \qquad\text{so}\qquad \Lambda < \frac{3}{2\gamma^2 R_{\min}^2} .
+# \begin{gathered}
+# 1 \ge \Lambda \gamma^2 R_{\min}^2 \Bigl(1 - \frac\gamma3\Bigr), \\
+# \text{so}\quad \Lambda < \frac{3}{2\gamma^2 R_{\min}^2} .
+# \end{gathered}
 # $$
 #
 # Put this and the assumption into the definition of $E$. We shall use the result often:
@@ -192,14 +214,14 @@ plt.show()
 # E < \frac{\gamma R_{\min}^2}{2 R_{\max}^2} \le \frac\gamma2 .
 # $$
 #
-# **Step 3: no multiplier is small.** Every margin is at least 1, so the right inequality gives
+# **Step 3: no multiplier is small.** Every margin is at least 1, so the second inequality gives
 # $\lambda_n \|x_n\|^2 \ge 1 - E > 1/2$. That is the lower end of the interval. Every multiplier is
 # thus positive, and every margin is exactly 1. That is Eq 4.
 #
 # **Step 4: the slopes are known.** Now $\lambda_n \psi'_{jn} \|x_n\|^2 > \gamma/2 > E$. By step 1,
 # $\langle v_j, x_n\rangle$ has the sign of $a_j y_n$: *each sample activates the neurons of its own
 # class, and no others*. So $\psi'_{jn}$ is 1 for those neurons and $\gamma$ for the rest. Putting
-# these slopes into the formula for $v_j$ gives Eqs 5 and 6. With two distinct rows, $V^{\rm std}$ has
+# these slopes into the formula for $v_j$ gives Eq 5 and Eq 6. With two distinct rows, $V^{\rm std}$ has
 # rank at most two.
 #
 # **Step 5: the boundary is linear.** With only two kinds of neuron,
@@ -224,8 +246,11 @@ plt.show()
 # $y_i = +1$, and $-2\gamma$ if not. The other class is the mirror image. So
 #
 # $$
-# K\lambda = \mathbf 1, \qquad K_{ni} = \langle x_n, x_i\rangle \times
+# \begin{gathered}
+# K\lambda = \mathbf 1, \\
+# K_{ni} = \langle x_n, x_i\rangle \times
 # \begin{cases} (1 + \gamma^2)/2 & y_n = y_i, \\ -\gamma & y_n \ne y_i . \end{cases}
+# \end{gathered}
 # $$
 #
 # In each row of $K$ the diagonal entry outweighs all the others together, because
@@ -257,14 +282,13 @@ runs = {
     for loss in ("exponential", "logistic")
 }
 gaps = {loss: [one_minus_cos(net.W, V_std) for net in nets] for loss, nets in runs.items()}
-print("steps       " + "".join(f"{t:>9}" for t in checkpoints))
-for loss, gap in gaps.items():
-    print(f"{loss:12}" + "".join(f"{value:9.0e}" for value in gap))
-    # V grows like t while its random start stays put, so 1 - cos falls like 1/t^2.
-    assert gap[-1] <= 1e-6 * (10000 / steps) ** 2
+# V grows like t while its random start stays put, so 1 - cos falls like 1/t^2.
+assert all(gap[-1] <= 1e-6 * (10000 / steps) ** 2 for gap in gaps.values())
+shown = pd.DataFrame(gaps, index=pd.Index(checkpoints, name="Steps"))
+table(shown.rename(columns=lambda loss: f"1 − cos, {loss} loss"), ".0e")
 
 # %% [markdown]
-# The theorem makes three more promises: rank two, a linear boundary, and weights inside their
+# The theorem makes three more promises: rank at most two, a linear boundary, and weights inside their
 # interval. For the last, we read $\lambda$ off the *trained* network. We scale it to a mean margin
 # of 1, and write $V^\top a = \frac{1 + \gamma}{2} q$ as a combination of the samples.
 
@@ -288,12 +312,12 @@ assert same_sign >= 0.995 - angle
 # The angle is a typical relative error in one weight, and this tests the worst of N.
 assert np.allclose(from_training, from_solve, rtol=10 * angle, atol=0)
 assert low < from_training.min() and from_training.max() < high
-print("largest singular values, relative:", ", ".join(f"{s:.4f}" for s in spectra[1][:3]))
-print(f"random points where f and f_bdy have the same sign: {same_sign:.3f}")
-print(f"d * lambda runs from {d * from_solve.min():.2f} to {d * from_solve.max():.2f}")
-print(f"the theorem allows   {d * low:.2f} to {d * high:.2f}")
+print("The largest singular values are as", " : ".join(f"{s:.4f}" for s in spectra[1][:3]) + ".")
+print(f"The network has the sign of Eq 7 at a share {same_sign:.3f} of random points.")
+print(f"Times d, the weights run from {d * from_solve.min():.2f} to {d * from_solve.max():.2f}.")
+print(f"The theorem allows {d * low:.2f} to {d * high:.2f}.")
 
-# %% tags=["hide-input"] mystnb={"figure": {"caption": "Left: training approaches the solved direction under both losses. Middle: two singular values survive. Right: the trained weights (dots) lie on the solved ones (line), inside the theorem's interval (shaded)."}, "image": {"alt": "Three panels: the gap falling with the number of steps, singular values before and after training, and the weights against the samples' norms."}}
+# %% tags=["hide-input"] mystnb={"figure": {"caption": "A leaky-ReLU network trained on nearly orthogonal samples, against the linear solve. Left: its hidden layer approaches the solved direction under both losses. Middle: two of its singular values survive. Right: the trained weights (dots) lie on the solved ones (line), inside the interval of Theorem 3.2 (shaded)."}, "image": {"alt": "Three panels: the gap falling with the number of steps, singular values before and after training, and the weights against the samples' norms."}}
 fig, (left, middle, right) = plt.subplots(1, 3, figsize=(7.4, 2.9))
 for (loss, gap), style in zip(gaps.items(), ("o-", "x--"), strict=True):
     left.loglog(checkpoints, gap, style, label=loss)
@@ -326,19 +350,20 @@ plt.show()
 # %%
 rng = np.random.default_rng(seed)
 sweep = []
-print("     d   p_max / allowed   status        1 - cos")
-for dimension in (30, 60, 120, 480, 2000, 8000):
+dimensions = pd.Index([30, 60, 120, 480, 2000, 8000], name="Dimension")
+for dimension in dimensions:
     gaussian, labels = rng.standard_normal((30, dimension)), np.resize([1.0, -1.0], 30)
     solved = solve_boundary(gaussian, labels, 0.2)
     gap = one_minus_cos(train_network(gaussian, labels, 0.2, steps=10000).W, solved.network().W)
     excess = solved.conditions.p_max / solved.conditions.p_limit
     sweep.append((excess, gap, solved.status))
-    print(f"{dimension:6}{excess:18.0f}   {solved.status:12}{gap:9.0e}")
 
 assert sweep[0][2] == "approximate" and sweep[0][1] > 1e-3  # the check fails, by a wide margin
 assert sweep[-1][2] == "exact" and sweep[-1][1] <= 1e-6
+columns = ["Overlap over its limit", "1 − cos", "Status"]
+table(pd.DataFrame(sweep, dimensions, columns), {columns[0]: ".0f", columns[1]: ".0e"})
 
-# %% tags=["hide-input"] mystnb={"figure": {"caption": "The solve stays exact far beyond the theorem's limit, which is 1 on this axis. It parts from training where its status changes. The dotted line is the tolerance of the check."}, "image": {"alt": "The gap between solve and training against the overlap. Exact cases lie below the tolerance and approximate ones far above it."}}
+# %% tags=["hide-input"] mystnb={"figure": {"caption": "The gap between the linear solve and a trained network, for 30 Gaussian samples in six dimensions $d$, with $\\gamma = 0.2$. The limit of Theorem 3.2 is 1 on the horizontal axis. On these samples the solve stays exact far beyond it, and parts from training where its status changes. The dotted line is the tolerance of the check."}, "image": {"alt": "The gap between solve and training against the overlap. Exact cases lie below the tolerance and approximate ones far above it."}}
 fig, ax = plt.subplots(figsize=(7, 2.8))
 for status, marker, colour in (("exact", "o", BLUE), ("approximate", "s", RED)):
     points = np.array([row[:2] for row in sweep if row[2] == status])
@@ -349,8 +374,10 @@ ax.legend(loc="upper left")
 plt.show()
 
 # %% [markdown]
-# Some orthogonality is needed, then, but far less than the theorem asks for. That is fortunate, as
-# Exercise 2 shows.
+# Some orthogonality is needed, then, but these Gaussian samples need far less than the theorem asks for.
+# Their overlaps have random signs and largely cancel, while the theorem must allow for overlaps that all
+# pull one way. This is a simulation of one kind of data. Exercise 2 shows how much the theorem's own
+# assumption would ask of it.
 #
 # ## The same theorem for the student
 #
@@ -363,56 +390,63 @@ plt.show()
 # >
 # > $$ f^{\rm bdy}_{\rm adv}(x) = \sum_n \lambda_n^{\rm adv} y_n^{\rm adv} \langle x_n^{\rm adv}, x\rangle . $$
 #
-# To prove it, rename the data. To check it, we push each sample a little along $\pm q$, and label it
-# by the direction of the push.
-
-# %%
-y_adv = np.random.default_rng([seed, 1]).choice([-1.0, 1.0], N)
-push = boundary.conditions.largest_eps() * boundary.q / np.linalg.norm(boundary.q)
-X_adv = X + np.outer(y_adv, push)
-
-student = solve_boundary(X_adv, y_adv, gamma)
-low, high = student.conditions.weight_interval
-gap = one_minus_cos(train_network(X_adv, y_adv, gamma, steps=steps).W, student.network().W)
-assert student.status == "guaranteed" and gap <= 1e-6 * (10000 / steps) ** 2
-assert low < student.weights.min() and student.weights.max() < high
-print(f"status: {student.status}; 1 - cos between training and solve: {gap:.0e}")
-
-# %% [markdown]
-# Why push along $q$, and how far may we push? That is the [next chapter](student_boundary.ipynb).
+# To prove it, rename the data. Where should we push the samples, and how far may we push them? The
+# [next chapter](student_boundary.ipynb) answers both, and checks this corollary on trained students.
 #
 # ## Verdict
 #
 # **Theorems 3.2 and A.1 hold.** Convergence to a KKT point is imported; the rest is derived above.
-# **Corollaries 3.3 and A.2 hold**, reading $N^{\rm adv}$ for $N$ in A.2 and $(R_{\min}^{\rm adv})^2$ in
-# the upper end of the interval in 3.3. The weights can also be computed, by one linear solve. All the
-# verdicts are gathered on [one page](../book/verdicts.md).
+# **Corollaries 3.3 and A.2 hold.** Our copy has two misprints in them: read $N^{\rm adv}$ for $N$ in A.2,
+# and square $R_{\min}^{\rm adv}$ in the interval of 3.3. Under the same assumption, one linear solve gives
+# the weights. All the verdicts are gathered on [one page](../book/verdicts.md).
 #
 # ## Exercises
 #
 # **Exercise 1.** Take two samples of unit length, with opposite labels and inner product
 # $p_{\max} > 0$. Find $\lambda$. For which overlaps is the solve exact? Compare with what the
 # theorem allows at $\gamma = 1/2$.
+#
+# <details><summary>Solution</summary>
+#
+# By symmetry the two weights are equal, so
+#
+# $$
+# \Bigl(\frac{1 + \gamma^2}{2} - \gamma\, p_{\max}\Bigr) \lambda = 1 .
+# $$
+#
+# By Eq 5, a sample gives its own neurons an input proportional to $1 - \gamma p_{\max}$, which is positive.
+# By Eq 6 it gives the others $p_{\max} - \gamma$. So the solve is exact for $p_{\max} < \gamma$. The
+# theorem asks for $p_{\max} \le \gamma^3/6$. At $\gamma = 1/2$ these limits are $1/2$ and $1/48$.
+#
+# </details>
 
-# %% tags=["hide-cell"] mystnb={"code_prompt_show": "Show the solution", "code_prompt_hide": "Hide the solution"}
-# By symmetry the two weights are equal, so ((1 + gamma^2)/2 - gamma p_max) lambda = 1. The input
-# of the first sample's own neurons is proportional to 1 - gamma p_max > 0, and that of the others
-# to p_max - gamma. So the solve is exact for p_max < gamma. The theorem asks for gamma^3 / 6.
+# %% tags=["hide-cell"]
 for p_max in (0.02, 0.03, 0.49, 0.51):
     pair = solve_boundary([[1, 0], [p_max, np.sqrt(1 - p_max**2)]], [1, -1], 0.5)
     assert np.allclose(pair.weights, 1 / (0.625 - 0.5 * p_max))
     assert (pair.status == "approximate") == (p_max > 0.5)
-    print(f"p_max = {p_max}: lambda = {pair.weights[0]:.3f}, {pair.status}")
+    print(f"At an overlap of {p_max}, the weight is {pair.weights[0]:.3f} ({pair.status}).")
 
 # %% [markdown]
-# **Exercise 2.** The paper calls near-orthogonality a common property of high-dimensional data. How
+# **Exercise 2.** The paper calls near-orthogonality a common property of high-dimensional data. Roughly how
 # large must $d$ be for $N$ independent standard Gaussian samples to meet the assumption? Use the
 # rule that the largest of $M$ standard Gaussians is about $\sqrt{2 \log M}$.
+#
+# <details><summary>Solution</summary>
+#
+# The norms are close to $\sqrt d$, and each of the roughly $N^2$ inner products has standard deviation
+# $\sqrt d$. So $p_{\max} \approx 2\sqrt{d \log N}$. Setting this equal to $\gamma^3 d/(3N)$ gives
+#
+# $$
+# d \approx 36\, N^2 \log N / \gamma^6 .
+# $$
+#
+# The dimension must grow faster than $N^2$. The code tries a tenth of this estimate, and four times it.
+#
+# </details>
 
 
-# %% tags=["hide-cell"] mystnb={"code_prompt_show": "Show the solution", "code_prompt_hide": "Hide the solution"}
-# Norms are close to sqrt(d), and each of the roughly N^2 inner products has deviation sqrt(d).
-# So p_max is about 2 sqrt(d log N). Set it to gamma^3 d / (3 N): d = 36 N^2 log(N) / gamma^6.
+# %% tags=["hide-cell"]
 def dimension_needed(count, slope):
     return 36 * count**2 * np.log(count) / slope**6
 
@@ -421,17 +455,22 @@ for factor in (0.1, 4):
     shape = (10, int(factor * dimension_needed(10, 0.9)))
     holds = Conditions.of(np.random.default_rng(seed).standard_normal(shape), 0.9).theorem_3_2
     assert holds == (factor > 1)
-    print(f"N = 10, gamma = 0.9, d = {shape[1]}: the assumption holds: {holds}")
-print(f"N = 50,000 and gamma = 0.5 would need d = {dimension_needed(50_000, 0.5):.0e}")
+    print(f"With N = 10, gamma = 0.9 and d = {shape[1]}, it {'holds' if holds else 'fails'}.")
+print(f"N = 50,000 and gamma = 0.5 would need about d = {dimension_needed(50_000, 0.5):.0e}.")
 
 # %% [markdown]
 # **Exercise 3.** Suppose that every label is $+1$. What is the rank of $V^{\rm std}$? Does the network
 # answer $+1$ everywhere?
+#
+# <details><summary>Solution</summary>
+#
+# Eq 5 and Eq 6 give $v_- = -\gamma v_+$, so the rank is one. The boundary is still a hyperplane through the
+# origin. So the network answers $-1$ on half of the space, and in particular at every $-x_n$.
+#
+# </details>
 
-# %% tags=["hide-cell"] mystnb={"code_prompt_show": "Show the solution", "code_prompt_hide": "Hide the solution"}
-# Eqs 5 and 6 give v_- = -gamma v_+, so the rank is one. The boundary is still a hyperplane through
-# the origin, so the network answers -1 on half of the space, and in particular at every -x_n.
+# %% tags=["hide-cell"]
 one_class = solve_boundary(X, np.ones(N), gamma).network()
 rank = np.linalg.matrix_rank(one_class.W)
 assert rank == 1 and np.all(one_class(-X) < 0)
-print(f"rank {rank}; negative at a fraction {np.mean(one_class(-X) < 0):.2f} of the points -x_n")
+print(f"The rank is {rank}, and {np.sum(one_class(-X) < 0)} of the {N} negated samples get -1.")
