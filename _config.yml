@@ -15,7 +15,7 @@ parse:
 
 sphinx:
   extra_extensions: [sphinx-mathjax-offline, sphinx.ext.autodoc]
-  local_extensions: {named_references: book/_ext}
+  local_extensions: {named_references: book/_ext, settings_tables: book/_ext}
   recursive_update: true
   config:
     html_theme_options:

@@ -31,6 +31,8 @@ parts:
     chapters:
       - file: book/own_data
       - file: book/measure_risks
+      - file: book/own_network
+      - file: book/own_experiment
       - file: notebooks/sweep
       - file: book/long_runs
       - file: notebooks/reproduction

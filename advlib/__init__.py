@@ -6,15 +6,24 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from advlib.attacks import pgd as pgd
     from advlib.attacks.risks import empirical_risks as empirical_risks
+    from advlib.experiments import Attack as Attack
     from advlib.experiments import Settings as Settings
+    from advlib.experiments import Workspace as Workspace
+    from advlib.experiments import draw_targets as draw_targets
+    from advlib.experiments import fit as fit
     from advlib.experiments import load_perturbed as load_perturbed
+    from advlib.experiments import load_result as load_result
+    from advlib.experiments import measure as measure
+    from advlib.experiments import perturb as perturb
     from advlib.experiments import run_experiment as run_experiment
+    from advlib.experiments.collect import load_runs as load_runs
     from advlib.experiments.sweep import grid as grid
     from advlib.experiments.sweep import run_sweep as run_sweep
     from advlib.theory.latent import GLM as GLM
     from advlib.theory.latent import GaussianMixture as GaussianMixture
     from advlib.theory.latent import robust_erm as robust_erm
     from advlib.theory.orthogonal import boundary_weights as boundary_weights
+    from advlib.training import Training as Training
 
 __version__ = "0.1.0"
 
@@ -25,6 +34,15 @@ _HOMES = {
     "Settings": "advlib.experiments",
     "run_experiment": "advlib.experiments",
     "load_perturbed": "advlib.experiments",
+    "fit": "advlib.experiments",
+    "perturb": "advlib.experiments",
+    "measure": "advlib.experiments",
+    "draw_targets": "advlib.experiments",
+    "load_result": "advlib.experiments",
+    "Attack": "advlib.experiments",
+    "Workspace": "advlib.experiments",
+    "load_runs": "advlib.experiments.collect",
+    "Training": "advlib.training",
     "grid": "advlib.experiments.sweep",
     "run_sweep": "advlib.experiments.sweep",
     "boundary_weights": "advlib.theory.orthogonal",

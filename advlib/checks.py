@@ -1,11 +1,16 @@
 """Read single values as people type them, or say what is wrong with them."""
 
 import math
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection, Iterable
 from contextlib import suppress
+from dataclasses import field, fields
 from difflib import get_close_matches
 from fractions import Fraction
+from functools import partial
 from numbers import Real
+from typing import Any
+
+Reader = Callable[[str, Any], Any]
 
 
 def number(name: str, value: object, *, minimum: float = 0.0, maximum: float = math.inf) -> float:
@@ -58,8 +63,26 @@ def choice(name: str, value: object, choices: Collection[str]) -> str:
     raise ValueError(f"Unknown {name} {value!r}.{hint} Valid choices: {', '.join(choices)}.")
 
 
+def one_of(*choices: str) -> Reader:
+    return partial(choice, choices=choices)
+
+
 def items(value: object) -> list[object]:
     """Return a list given as a list, as one value, or as text such as "0.5, 1, 8/255"."""
     if isinstance(value, str):
         return [item.strip().strip("'\"") for item in value.strip("[] ").split(",")]
     return list(value) if isinstance(value, Iterable) else [value]
+
+
+def setting(default: object, read: Reader, help: str) -> Any:
+    """Declare a field of a frozen dataclass. ``help`` is its row in the manual, in Markdown."""
+    return field(default=default, metadata={"read": read, "help": help})
+
+
+def read_settings(holder: Any) -> None:
+    """Pass each declared field through its reader. A default of ``None`` leaves a value open."""
+    for declared in fields(holder):
+        value = getattr(holder, declared.name)
+        if declared.metadata and (value is not None or declared.default is not None):
+            value = declared.metadata["read"](declared.name, value)
+            object.__setattr__(holder, declared.name, value)

@@ -1,6 +1,7 @@
 """Image classifiers. Each takes pixels in [0, 1], normalises them itself and returns logits.
 
 A network is made by a factory ``f(shape, classes)``, where ``shape`` is (channels, height, width).
+``linear`` and ``mlp`` also take samples of any other shape, such as feature vectors.
 """
 
 import math
@@ -10,7 +11,7 @@ from functools import partial
 import torch
 from torch import Tensor, nn
 
-Shape = tuple[int, int, int]
+Shape = tuple[int, ...]
 Factory = Callable[[Shape, int], nn.Module]
 
 
@@ -20,15 +21,19 @@ class Standardise(nn.Module):
     mean: Tensor
     std: Tensor
 
-    def __init__(self, channels: int) -> None:
+    def __init__(self, channels: int, spatial_axes: int = 2) -> None:
         super().__init__()
-        self.register_buffer("mean", torch.zeros(channels, 1, 1))
-        self.register_buffer("std", torch.ones(channels, 1, 1))
+        self.register_buffer("mean", torch.zeros(channels, *[1] * spatial_axes))
+        self.register_buffer("std", torch.ones_like(self.mean))
 
     def fit(self, images: Tensor) -> None:
-        std, mean = torch.std_mean(images, dim=(0, 2, 3))
-        self.mean.copy_(mean.view(-1, 1, 1))
-        self.std.copy_(torch.where(std > 1e-3, std, 1.0).view(-1, 1, 1))  # a channel may be flat
+        std, mean = torch.std_mean(images, dim=(0, *range(2, images.ndim)))
+        self.mean.copy_(mean.view_as(self.mean))
+        self.std.copy_(torch.where(std > 1e-3, std, 1.0).view_as(self.std))  # a channel may be flat
+
+    @property
+    def is_fitted(self) -> bool:
+        return bool(self.mean.any())
 
     def forward(self, images: Tensor) -> Tensor:
         return (images - self.mean) / self.std
@@ -57,13 +62,14 @@ def _relu() -> nn.Module:
 
 def linear(shape: Shape, classes: int) -> nn.Module:
     """Multinomial logistic regression."""
-    return nn.Sequential(Standardise(shape[0]), nn.Flatten(), nn.Linear(math.prod(shape), classes))
+    scale = Standardise(shape[0], len(shape) - 1)
+    return nn.Sequential(scale, nn.Flatten(), nn.Linear(math.prod(shape), classes))
 
 
 def mlp(shape: Shape, classes: int) -> nn.Module:
     """Two hidden layers, of 512 and 256 units."""
     return nn.Sequential(
-        *(Standardise(shape[0]), nn.Flatten()),
+        *(Standardise(shape[0], len(shape) - 1), nn.Flatten()),
         *(nn.Linear(math.prod(shape), 512), _relu()),
         *(nn.Linear(512, 256), _relu()),
         nn.Linear(256, classes),

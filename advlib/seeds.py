@@ -1,5 +1,6 @@
 """Independent random streams from one seed."""
 
+import random
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -20,9 +21,16 @@ def generator(seed: int, purpose: str) -> torch.Generator:
 def seeded(seed: int, purpose: str, device: torch.device) -> Iterator[None]:
     """Seed the global generators, which initialisers and dropout insist on, for one block."""
     gpus = [device] if device.type == "cuda" else []
+    value = derived_seed(seed, purpose)
+    python_state, numpy_state = random.getstate(), np.random.get_state()
     with torch.random.fork_rng(devices=gpus):
-        torch.default_generator.manual_seed(derived_seed(seed, purpose))
+        for reseed in (random.seed, np.random.seed, torch.default_generator.manual_seed):
+            reseed(value)
         for gpu in gpus:
             with torch.cuda.device(gpu):
-                torch.cuda.manual_seed(derived_seed(seed, purpose))
-        yield
+                torch.cuda.manual_seed(value)
+        try:
+            yield
+        finally:
+            random.setstate(python_state)
+            np.random.set_state(numpy_state)

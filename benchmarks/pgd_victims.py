@@ -9,8 +9,7 @@ from torch import Tensor, nn
 from advlib.classifier import predict
 from advlib.data import load_data
 from advlib.data.images import subsample
-from advlib.experiments import files
-from advlib.experiments.attack_stage import draw_targets
+from advlib.experiments import draw_targets, fileformat
 from advlib.hardware import channels_last
 from advlib.nets import NETWORKS
 from advlib.training import Training, train
@@ -53,21 +52,21 @@ def victim(arch: str, cifar: str, data_dir: str, cache: Path, device: torch.devi
     torch.manual_seed(0)
     model, count = NETWORKS[arch](case.shape, 10), case.images[device.type]
     if case.training is None:
-        stored = files.Stored({}, {"data": "random pixels", "accuracy": None})
+        stored = fileformat.Stored({}, {"data": "random pixels", "accuracy": None})
         images, labels = torch.rand(count, *case.shape), torch.arange(count) % 10
     else:
         if not path.exists():
             cache.mkdir(parents=True, exist_ok=True)
             dataset = "mnist" if case.shape[0] == 1 else cifar
-            files.save(path, _trained(arch, dataset, data_dir, device))
-        stored = files.load(path)
+            fileformat.save(path, _trained(arch, dataset, data_dir, device))
+        stored = fileformat.load(path)
         images, labels = (stored.tensors.pop(name)[:count] for name in ("images", "labels"))
         model.load_state_dict(stored.tensors)
     targets = draw_targets("R", labels, 10, seed=0)
     return Victim(model.eval().to(device), images.to(device), targets.to(device), stored.info)
 
 
-def _trained(arch: str, dataset: str, data_dir: str, device: torch.device) -> files.Stored:
+def _trained(arch: str, dataset: str, data_dir: str, device: torch.device) -> fileformat.Stored:
     case, data = CASES[arch], load_data(dataset, data_dir)
     assert case.training is not None
     model = channels_last(NETWORKS[arch](case.shape, 10)).to(device)
@@ -79,4 +78,4 @@ def _trained(arch: str, dataset: str, data_dir: str, device: torch.device) -> fi
     images, labels = data.x_test[kept], data.y_test[kept]
     accuracy = float((predict(model, images.to(device)).cpu() == labels).float().mean())
     about = {"data": Path(dataset).name, "accuracy": round(accuracy, 4)}
-    return files.Stored(model.state_dict() | {"images": images, "labels": labels}, about)
+    return fileformat.Stored(model.state_dict() | {"images": images, "labels": labels}, about)

@@ -34,7 +34,7 @@
 # [projected gradient descent](attack.ipynb) looks for
 #
 # $$
-# x_n^{\mathrm{adv}} = \operatorname*{arg\,min}_{\|x - x_n\| \le \varepsilon,\; x \in [0, 1]^d}
+# x_n^{\mathrm{adv}} = \operatorname*{arg\,min}_{\substack{\|x - x_n\| \le \varepsilon \\ x \in [0, 1]^d}}
 # \ell\bigl(f(x), y_n^{\mathrm{adv}}\bigr).
 # $$
 #
@@ -62,16 +62,31 @@ seed = 0
 device = "auto"  # or cpu, cuda, cuda:1
 run_dir = "runs"  # where stages and results are kept
 data_dir = "data"  # where named data sets are looked for and downloaded to
-students = "R,D,no_perturbation,shuffled"  # U draws targets from all classes
+students = None  # any of R,D,U,no_perturbation,shuffled; None takes R, D and both controls
 base = "images"  # or noise: what the perturbations are added to
+copies = 1  # perturbed copies of each image
+teacher = None  # module:function that returns a model which is already trained
 student_arch = None  # if it differs from the teacher's
+student_keeps = None  # layers, or all, that may start from trained weights
 teacher_eps = 0  # above zero, the teacher is trained adversarially at this budget
-epochs = None  # of the teacher and, unless the next is set, the students
+epochs = None  # of the teacher and the students
+teacher_epochs = None
 student_epochs = None
-lr = None  # the peak learning rate
+lr = None  # the peak learning rate of the teacher and the students
+teacher_lr = None
+student_lr = None
+teacher_optimiser = None  # sgd or adamw
+student_optimiser = None
+teacher_weight_decay = None
+student_weight_decay = None
+teacher_batch_size = None
+student_batch_size = None
+teacher_augment = None  # none, shift, shift-flip or crop-flip
+student_augment = None
 steps = None  # of the attack
 step_size = None  # a constant step in place of the tuned schedule
 precision = None  # of the attacked network: float32 or bfloat16
+attack_batch_size = None
 samples = None  # use only this many training images
 test_samples = None  # use only this many test images
 split = "test"  # or validation: score on held-out training images, for tuning
@@ -92,14 +107,16 @@ settings = advlib.Settings(**{f.name: globals()[f.name] for f in fields(advlib.S
 
 import matplotlib.pyplot as plt
 import numpy as np
-import torch
+import pandas as pd
 
-from advlib.classifier import predict
+from advlib.experiments.evidence import findings
 from advlib.experiments.published import published_accuracy
+from advlib.experiments.students import LABELS
+from advlib.nets import NETWORKS
 from advlib.presentation import experiment_plots as plots
 from advlib.presentation.progress import tell, terminal_progress
 from advlib.presentation.style import use_book_style
-from advlib.presentation.tables import STUDENT_NAMES, accuracy_table, wilson_interval
+from advlib.presentation.tables import table, wilson_interval
 
 use_book_style()
 
@@ -112,25 +129,22 @@ with terminal_progress() as report:
 
 # %% tags=["hide-input"]
 data, plan, attack = result.data, result.plan, result.plan.attack
-schemes = list(result.record["attack_success"])
-tested, chance = len(data.y_test), 1 / len(data.classes)
+schemes, students = list(result.record["attack_success"]), result.record["settings"]["students"]
+tested = len(data.y_test)
 
-print(f"data:     {settings.dataset}, {len(data.classes)} classes, images of shape {data.shape}")
-print(f"          {len(data.y_train)} for training and {tested} for {settings.split}")
-print(f"teacher:  {plan.arch}, {plan.teacher.epochs} epochs")
-print(f"attack:   {attack.norm}, eps = {attack.eps:g}, {attack.steps} steps, on {settings.base}")
-print(f"students: {plan.student_arch}, {plan.student.epochs} epochs")
+print(f"Data: {settings.dataset}, images of shape {data.shape}")
+print(data.describe())
+print(f"Teacher: {plan.arch}, " + (f"{plan.teacher.epochs} epochs" if plan.teacher else "as given"))
+print(f"Attack: {attack.norm}, eps = {attack.eps:g}, {attack.steps} steps, on {settings.base}")
+print(f"Students: {plan.student_arch}, {plan.student.epochs} epochs")
 print(f"The teacher classifies {result.accuracy['clean']:.1%} of the held-out images correctly.")
 if len(data.classes) == 2:
-    print(
-        "With two classes, R and D are the same flipped labels. For targets drawn from both\n"
-        "classes, as in the theory, add U to the students: -p students U,R"
-    )
+    print("With two classes R and D are the same flipped labels, and U is the student to read.")
 
 # %% [markdown]
 # ## What the student sees
 
-# %% tags=["hide-input"] mystnb={"figure": {"caption": "The student sees only the bottom row, with the labels written there. The middle row is stretched to its own largest change, given as a share of the range from black to white. For grey images, red adds light and blue takes it away."}, "image": {"alt": "Three rows of small images: originals with their true classes, their perturbations, and the perturbed images with their target labels."}}
+# %% tags=["hide-input"] mystnb={"figure": {"caption": "Training images, their perturbations towards a wrong class, and the sums (by default digits, an MLP teacher and an L2 budget of 2). The student sees only the bottom row, with the labels written there. The middle row is stretched to its own largest change, given as a share of the range from black to white. For grey images, red adds light and blue takes it away."}, "image": {"alt": "Three rows of small images: originals with their true classes, their perturbations, and the perturbed images with their target labels."}}
 plots.plot_examples(result, schemes[0])
 plt.show()
 
@@ -159,50 +173,70 @@ for scheme in schemes:
 # The right-hand curves are for looking at only. No epoch, seed or setting is picked by them:
 # every network is scored after its last epoch.
 
-# %% tags=["hide-input"] mystnb={"figure": {"caption": "Left: how well each network fits the labels that it was given. Right: its accuracy on clean images with their true labels. Compare each student with the dotted line of chance, and with the controls."}, "image": {"alt": "Two line plots against the epoch: training loss, and accuracy on clean test images, for the teacher, the students and the controls."}}
+# %% tags=["hide-input"] mystnb={"figure": {"caption": "The teacher, students and controls, epoch by epoch (by default MLPs on digits, at an L2 budget of 2). Left: how well each network fits the labels that it was given. Right: its accuracy on clean images with their true labels. Compare each student with the dotted line of chance, and with the controls."}, "image": {"alt": "Two line plots against the epoch: training loss, and accuracy on clean test images, for the teacher, the students and the controls."}}
 plots.plot_learning_curves(result)
 plt.show()
 
 # %% tags=["hide-input"]
 published = published_accuracy(settings.dataset, attack.norm, attack.eps)
-if settings.base == "noise" or settings.teacher_eps:
+if settings.base == "noise" or settings.teacher_eps or settings.student_keeps:
     published = {}  # another experiment than the paper's Figure 1
-table = accuracy_table(result.accuracy, tested, published)
-print(table, end="\n\n")
+scores = pd.DataFrame(
+    {
+        LABELS[name]: {
+            "Accuracy": f"{share:.1%}",
+            "95% interval": "{:.1%} to {:.1%}".format(*wilson_interval(share, tested)),
+            "Published (%)": f"{100 * published[name]:.1f}" if name in published else "–",
+        }
+        for name, share in result.accuracy.items()
+    }
+).T
+scores = scores if published else scores.drop(columns="Published (%)")
+table(scores)
 
-for name in settings.students:
-    low, high = wilson_interval(result.accuracy[name], tested)
-    side = "above" if low > chance else "below" if high < chance else "not distinguishable from"
-    print(f"{STUDENT_NAMES[name]} is {side} chance (1 in {len(data.classes)}).")
+# %% tags=["hide-input"]
+conclusions = "\n".join(sentence for _, sentence in findings(result).values())
+print(conclusions)
 if published:
     print(
-        f"\nScale: this run has {len(data.y_train)} training images, the {plan.student_arch} "
-        f"network and {plan.student.epochs} epochs.\nThe published figures have 50,000 or 60,000 "
-        "images, convnet or wrn-28-10,\nand 100 or 200 epochs."
+        f"This run has {len(data.y_train)} training images, the {plan.student_arch} "
+        f"network and {plan.student.epochs} epochs. The published figures have 50,000 or 60,000 "
+        "images, convnet or wrn-28-10, and 100 or 200 epochs."
     )
 
 # %% [markdown]
 # The intervals are Wilson's. They cover the luck of the test images, not that of the seed, which a
-# [sweep](sweep.ipynb) measures. The published figures are last-epoch values, read to about one
-# point from the learning curves in the
-# [authors' repository](https://github.com/s-kumano/learning-from-adversarial-perturbations).
-# The [reproduction](reproduction.ipynb) compares them with runs on the full data sets.
+# [sweep](sweep.ipynb) measures. The [reproduction](reproduction.ipynb) says where the published
+# figures come from, and compares them with runs on the full data sets.
+#
+# Chance is too low a bar for a claim of learning. A constant answer earns the share of the largest
+# class, and a network that fitted only noise can sort two classes by luck. So the sentences above
+# claim it only if the student's interval clears that share, and also the interval of the best epoch
+# of each control that had its labels.
 #
 # A control can fall far *below* chance, and that is no accident. If no 3 is ever labelled 3, a
 # network that learns anything from the pictures learns that a 3 is not a 3. The students face
 # the same pull, so whatever they gain, they gain against it. The confusion matrices show which
 # lesson won.
 
-# %% tags=["hide-input"] mystnb={"figure": {"caption": "Each row shows the answers to the clean test images of one class. A bright diagonal is the lesson of the perturbations. A bright band just above it is the lesson of D's pictures, that each class is the next. A dark diagonal is the lesson that the true class is never the label."}, "image": {"alt": "One confusion matrix for each student and control, with true classes as rows and answers as columns."}}
+# %% tags=["hide-input"] mystnb={"figure": {"caption": "The confusion matrices of the students and controls (by default MLPs on digits, at an L2 budget of 2). Each row shows the answers to the clean test images of one class. A bright diagonal is the lesson of the perturbations. A bright band just above it is the lesson of D's pictures, that each class is the next. A dark diagonal is the lesson that the true class is never the label."}, "image": {"alt": "One confusion matrix for each student and control, with true classes as rows and answers as columns."}}
 plots.plot_confusions(result)
 plt.show()
 
 # %% tags=["hide-input"]
-for name in settings.students:
+answers = pd.DataFrame(columns=["True class", "Next class"], dtype=float)
+for name in students:
     counts = plots.confusion(result, name)
-    true, following = (np.trace(np.roll(counts, -shift, axis=1)) / tested for shift in (0, 1))
-    print(f"{STUDENT_NAMES[name]:<25} true class:{true:7.1%}   next class:{following:7.1%}")
-    assert np.isclose(true, result.accuracy[name])
+    answers.loc[LABELS[name]] = [np.trace(np.roll(counts, -k, axis=1)) / tested for k in (0, 1)]
+table(answers, ".1%")
+
+# %% tags=["remove-cell"]
+# The stored weights, loaded into new networks, must earn the accuracies that were printed.
+if plan.arch in NETWORKS and plan.student_arch in NETWORKS:
+    for name, network in advlib.load_result(result.path).networks.items():
+        model = network.model.to(next(result.networks[name].model.parameters()).device)
+        again = advlib.measure(model, data.x_test, data.y_test).accuracy
+        assert abs(again - result.accuracy[name]) <= 2 / tested + 1e-3  # near-ties may round apart
 
 # %% [markdown]
 # ## The check
@@ -216,6 +250,7 @@ if replace(settings, eps=attack.eps, seed=0, **places) == advlib.Settings(eps=2)
     assert result.accuracy["clean"] >= 0.92
     assert result.accuracy["R"] >= 0.65 and result.accuracy["D"] >= 0.18
     assert result.accuracy["no_perturbation"] <= 0.12 and result.accuracy["shuffled"] <= 0.12
+    assert findings(result)["R"][0]
     assert all(0.3 <= share <= 0.7 for share in result.record["attack_success"].values())
     print("The default run is within its ranges.")
 else:
@@ -232,12 +267,21 @@ else:
 # **Exercise 1.** Does the first student copy the teacher, or only find the same digits easy?
 # Among the test images that the teacher gets wrong, count how often the student gives the
 # teacher's wrong answer. Compare that with an even spread of its errors over the wrong classes.
+#
+# <details><summary>Solution</summary>
+#
+# Look only at images that defeat both networks, so that the difficulty of an image no longer
+# counts. With $K$ classes, a student whose errors ignore the teacher's and spread evenly agrees with
+# it on a share $1/(K - 1)$ of them. The code below finds far more on the digits. That is what copying
+# would give, but it is no proof: a 4 that looks like a 9 draws the same error from any network.
+#
+# </details>
 
-# %% tags=["hide-cell"] mystnb={"code_prompt_show": "Show the solution", "code_prompt_hide": "Hide the solution"}
-teacher, student = (result.networks[name].predictions for name in ("clean", schemes[0]))
-both_wrong = (teacher != data.y_test) & (student != data.y_test)
+# %% tags=["hide-cell"] mystnb={"code_prompt_show": "Show the code", "code_prompt_hide": "Hide the code"}
+taught, learnt = (result.networks[name].predictions for name in ("clean", schemes[0]))
+both_wrong = (taught != data.y_test) & (learnt != data.y_test)
 if both_wrong.any():
-    same = (teacher == student)[both_wrong].float().mean()
+    same = (taught == learnt)[both_wrong].float().mean()
     print(f"Where both are wrong, they give the same answer for {same:.1%} of the images.")
     print(f"An even spread would give 1 in {len(data.classes) - 1}.")
 else:
@@ -247,14 +291,22 @@ else:
 # **Exercise 2.** If a perturbation carries its target class, the teacher might read it with no
 # picture underneath. Add each perturbation to the mean training image, and count how often the
 # teacher answers with the target.
+#
+# <details><summary>Solution</summary>
+#
+# The mean image $\bar x$ belongs to no class. If the perturbation $\delta_n = x_n^{\mathrm{adv}} - x_n$
+# meant something only on its own picture, the teacher would give $\bar x + \delta_n$ its target about
+# once in $K$ times. On the digits the code below finds several times that: much of a perturbation is a
+# template of its target.
+#
+# </details>
 
-# %% tags=["hide-cell"] mystnb={"code_prompt_show": "Show the solution", "code_prompt_hide": "Hide the solution"}
+# %% tags=["hide-cell"] mystnb={"code_prompt_show": "Show the code", "code_prompt_hide": "Hide the code"}
 perturbed, model = result.perturbed(schemes[0]), result.networks["clean"].model
 alone = (perturbed.images - result.originals).add_(data.x_train.mean(dim=0)).clamp_(0, 1)
-answers = predict(model, alone.to(next(model.parameters()).device)).cpu()
-share = torch.eq(answers, perturbed.targets).float().mean()
+share = advlib.measure(model, alone, perturbed.targets).accuracy
 print(f"The teacher reads the target in {share:.1%} of the perturbations.")
 
 # %% tags=["remove-cell"]
 files = "".join(f"\nPerturbed set {s}: {result.stages[f'attack {s}'].path}" for s in schemes)
-tell(f"\n{table}\n\nResult: {result.path}{files}")
+tell(f"\n{scores.to_string()}\n\n{conclusions}\n\nResult: {result.path}{files}")

@@ -23,6 +23,7 @@
 # papermill notebooks/sweep.ipynb out.ipynb -p eps 2 -y "more: {student_arch: [linear, cnn]}"
 # ```
 #
+# The plot is against the budget if that varies, and else against the setting with the most values.
 # [Long runs and clusters](../book/long_runs.md) explains what is reused, what happens when a
 # worker dies, and how to use SLURM. The defaults below are small, so that the book builds fast.
 
@@ -54,7 +55,7 @@ from advlib.experiments.sweep import SweepFailed
 from advlib.presentation.progress import tell, terminal_progress
 from advlib.presentation.style import use_book_style
 from advlib.presentation.sweep_plots import over_seeds, plot_sweep
-from advlib.presentation.tables import with_percentages
+from advlib.presentation.tables import table
 
 if not isinstance(more, dict):
     raise ValueError(f'more must be a mapping, as in -y "more: {{epochs: 5}}"; got {more!r}')
@@ -68,25 +69,28 @@ cells = advlib.grid(**lists, **more, students=students, run_dir=run_dir, data_di
 failure = None
 with terminal_progress() as report:
     try:
-        table = advlib.run_sweep(cells, scheduler=scheduler, workers=workers, report=report)
+        runs = advlib.run_sweep(cells, scheduler=scheduler, workers=workers, report=report)
     except SweepFailed as error:
         if error.table.empty:
             raise
-        failure, table = error, error.table  # show what finished, then fail at the end
-path = save_table(table, run_dir)
+        failure, runs = error, error.table  # show what finished, then fail at the end
+path = save_table(runs, run_dir)
 
 # %% [markdown]
 # The table has one row for each network of each run, and is saved as a CSV file under `run_dir`.
 # Its column `status` says whether that network was computed, resumed or reused. Runs that differ
-# only in their budget share a teacher.
+# only in their budget share a teacher. The summary gives the mean over seeds, and under `ci95` half
+# the width of its 95% interval.
 
 # %%
-print(f"{len(cells)} runs, {len(table)} rows. Columns: {', '.join(table.columns)}\n")
-summary = with_percentages(over_seeds(table), "accuracy", "error")
-print(summary)
+print(f"{len(cells)} runs gave {len(runs)} rows, with the columns {', '.join(runs.columns)}.")
+summary = over_seeds(runs)
+varied = [c for c in summary if summary[c].nunique(dropna=False) > 1 or c in ("accuracy", "ci95")]
+numbers = dict.fromkeys(summary[varied].select_dtypes("number"), "g")
+table(summary[varied], numbers | {"accuracy": ".1%", "ci95": ".1%"})
 
-# %% tags=["hide-input"] mystnb={"figure": {"caption": "Accuracy on clean test images against the budget. Each point is a mean over seeds, and each bar is Student's 95% interval for that mean. The teacher does not depend on the budget, so its line is flat."}, "image": {"alt": "Accuracy of the teacher and the students against the budget, with error bars."}}
-plot_sweep(table)
+# %% tags=["hide-input"] mystnb={"figure": {"caption": "Accuracy on clean test images against the setting that was varied (by default linear networks on digits, against the L2 budget). Each point is a mean over seeds, and each bar is Student's 95% interval for that mean. The teacher does not depend on the budget, so its line is flat."}, "image": {"alt": "Accuracy of the teacher and the students against the budget, with error bars."}}
+plot_sweep(runs)
 plt.show()
 
 # %% [markdown]
@@ -95,11 +99,12 @@ plt.show()
 
 # %%
 if cells == advlib.grid(eps="0,1,2,4", seed=range(3), arch="linear", students="R"):
-    means = table[table["network"] == "R"].groupby("eps")["accuracy"].mean()
+    means = runs[runs["network"] == "R"].groupby("eps")["accuracy"].mean()
     assert means[0] <= 0.1 < 0.5 <= means[2]
-    assert table[table["network"] == "clean"]["status"].eq("computed").sum() == 3  # one a seed
+    teachers = runs[runs["network"] == "clean"]
+    assert teachers["status"].ne("reused").groupby(teachers["seed"]).sum().max() <= 1
 
 # %% tags=["remove-cell"]
-tell(f"\n{summary}\n\nTable: {path}")
+tell(f"\n{summary.round(4).to_string(index=False)}\n\nTable: {path}")
 if failure:
     raise failure

@@ -23,3 +23,13 @@ def bars():
     for image, label in zip(images, labels, strict=True):
         image[4 * label : 4 * label + 3] = 255
     return images, labels
+
+
+@pytest.fixture
+def small(tmp_path):
+    """The settings of a run that takes a moment."""
+    from advlib import Settings
+
+    return Settings(
+        arch="linear", epochs=2, steps=2, students="R", run_dir=tmp_path / "runs", device="cpu"
+    )

@@ -29,7 +29,7 @@ def test_own_data_and_network_with_progress_and_a_table(tmp_path, bars):
     assert "teacher: epoch 2 of 2" in run.stderr and "95% interval" in run.stderr
     assert "R and D are the same flipped labels" in (tmp_path / "out.ipynb").read_text("utf-8")
     (result,) = (json.loads(path.read_text()) for path in tmp_path.glob("runs/*/result.json"))
-    assert list(result["accuracy"]) == ["clean", "R", "D", "no_perturbation", "shuffled"]
+    assert list(result["accuracy"]) == ["clean", "U", "R", "no_perturbation", "shuffled"]
     assert result["settings"]["eps"] == 8 / 255
 
 

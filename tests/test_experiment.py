@@ -1,32 +1,20 @@
-"""One run: its settings, its results, and which stages it may reuse."""
+"""One run: its settings, its results, and what it may claim."""
 
-import importlib
 import json
+import subprocess
 import sys
 from dataclasses import replace
 
 import numpy as np
 import pytest
 import torch
-from torch import nn
+from torch.utils.data import TensorDataset
 
-from advlib import Settings, load_perturbed, run_experiment
+from advlib import Settings, draw_targets, load_perturbed, run_experiment
 from advlib.classifier import predict
-from advlib.experiments.attack_stage import draw_targets
-from advlib.experiments.files import DamagedFile
+from advlib.experiments.evidence import findings
 from advlib.experiments.recipes import make_plan
 from advlib.training import Diverged, Training
-
-
-@pytest.fixture
-def small(tmp_path):
-    return Settings(
-        arch="linear", epochs=2, steps=2, students="R", run_dir=tmp_path / "runs", device="cpu"
-    )
-
-
-def computed(result):
-    return {name for name, cost in result.stages.items() if cost.status != "reused"}
 
 
 def same_weights(first, second):
@@ -81,7 +69,7 @@ def test_targets():
     ],
 )
 def test_the_paper_recipe_is_appendix_c(dataset, arch, eps, lr, epochs):
-    plan = make_plan(Settings(recipe="paper"), dataset, torch.device("cpu"), None)
+    plan = make_plan(Settings(recipe="paper"), dataset)
     training = Training(epochs, lr, 5e-4, 128, "plateau", augment=dataset == "cifar10")
     assert (plan.arch, plan.teacher, plan.student) == (arch, training, training)
     assert (plan.attack.eps, plan.attack.steps, plan.attack.step_size) == (eps, 100, eps / 5)
@@ -123,6 +111,7 @@ def test_students_learn_from_the_perturbations_and_from_nothing_else(tmp_path, d
     assert json.loads(result.path.read_text())["accuracy"] == result.accuracy
     assert result.accuracy["R"] > 0.5
     assert result.accuracy["no_perturbation"] < 0.1 and result.accuracy["shuffled"] < 0.1
+    assert findings(result)["R"][0] and not findings(result)["D"][0]  # D has no control here
     nothing = run_experiment(replace(settings, eps=0, students="R,D")).accuracy
     assert nothing["R"] < 0.1 and nothing["D"] < 0.1
     rounded = run_experiment(replace(settings, precision="bfloat16", students="R")).accuracy
@@ -151,127 +140,69 @@ def test_a_diverged_run_leaves_no_result(small, bars, tmp_path):
     assert not list(tmp_path.rglob("result.json"))
 
 
-@pytest.mark.parametrize(
-    ("change", "expected"),
-    [
-        ({}, set()),
-        ({"eps": "4/2"}, set()),
-        ({"eps": 1}, {"attack R", "student R"}),
-        ({"norm": "linf"}, {"attack R", "student R"}),
-        ({"student_epochs": 3}, {"student R"}),
-        ({"student_arch": "mlp"}, {"student R"}),
-        ({"students": "R,shuffled"}, {"student shuffled"}),
-        ({"teacher_eps": 0.5}, {"teacher", "attack R", "student R"}),
-        ({"lr": 0.01}, {"teacher", "attack R", "student R"}),
-    ],
-)
-def test_only_what_a_change_touches_is_recomputed(small, bars, change, expected):
-    first, second = (run_experiment(s, data=bars) for s in (small, replace(small, **change)))
-    assert computed(second) == expected
-    assert (first.path == second.path) == (not expected)
+def test_each_role_has_its_own_training():
+    plan = make_plan(
+        Settings(epochs=3, teacher_epochs=2, student_optimiser="adamw", student_augment="shift"),
+        "mnist",
+    )
+    recipe = make_plan(Settings(), "mnist")
+    assert plan.teacher == replace(recipe.teacher, epochs=2)
+    assert plan.student == Training(3, 2e-3, 1e-2, optimiser="adamw", augment="shift")
 
 
-def test_changed_data_under_the_same_name_is_recomputed(small, bars, tmp_path):
-    for _ in range(2):
-        bars[0][:, -1, -1] += 1
-        np.savez(tmp_path / "set.npz", x_train=bars[0], y_train=bars[1])
-        assert len(computed(run_experiment(replace(small, dataset=tmp_path / "set.npz")))) == 3
+def test_the_validation_split_never_touches_the_test_images(small, bars):
+    settings, (x, y) = replace(small, split="validation"), bars
+    first = run_experiment(settings, data=(x[:45], y[:45], x[45:], y[45:]))
+    second = run_experiment(settings, data=(x[:45], y[:45], 255 - x[45:], y[45:][::-1]))
+    assert first.path == second.path and len(first.data.y_test) == 9
+    used = torch.cat([first.data.x_train, first.data.x_test])[:, 0]
+    assert torch.equal(used.unique(dim=0), (torch.tensor(x[:45]) / 255).unique(dim=0))
 
 
-USER_NETWORK = """
+@pytest.mark.parametrize("base", ["images", "noise"])
+def test_several_copies_of_each_image(small, bars, base):
+    result = run_experiment(replace(small, copies=3, students="D,shuffled", base=base), data=bars)
+    found = result.perturbed("D")
+    assert torch.equal(found.indices, torch.arange(48).repeat(3))
+    assert len(found.images.unique(dim=0)) == 144
+    assert (found.images - result.originals).flatten(1).norm(dim=1).max() <= 2 + 1e-5
+
+
+def test_datasets_give_the_result_of_tensors(small, bars):
+    x, y = torch.tensor(bars[0][:, None]) / 255, torch.tensor(bars[1])
+    parts = x[:45], y[:45], x[45:], y[45:]
+    sets = TensorDataset(*parts[:2]), TensorDataset(*parts[2:])
+    assert run_experiment(small, data=sets).path == run_experiment(small, data=parts).path
+
+
+@pytest.mark.parametrize("share", [0.5, 0.9])
+def test_no_learning_is_claimed_without_a_lesson(small, share):
+    draws = torch.Generator().manual_seed(0)
+    y = (torch.rand(1000, generator=draws) > share).long()
+    x = (torch.rand(1000, 1, 6, 6, generator=draws) + 0.3 * y.view(-1, 1, 1, 1)) / 1.3
+    lucky = 0
+    for seed in range(6):
+        result = run_experiment(replace(small, eps=1e-4, students=None, seed=seed), data=(x, y))
+        assert list(result.accuracy) == ["clean", "U", "R", "no_perturbation", "shuffled"]
+        assert not any(taught for taught, _ in findings(result).values())
+        lucky += result.accuracy["U"] > 0.57
+    assert lucky  # a test against chance would have claimed it
+    alone = run_experiment(replace(small, eps=1, students="U"), data=(x, y))
+    assert not findings(alone)["U"][0]
+
+
+def test_the_users_torch_flags_hold_during_a_run_and_after():
+    script = """
 import torch
-from torch import nn
-from user_helper import activate
-
-class Net(nn.Module):
-    def __init__(self, shape, classes):
-        super().__init__()
-        self.conv, self.last, self.gain = nn.Conv2d(shape[0], 2, 3), nn.LazyLinear(classes), 1.0
-
-    def forward(self, x):
-        import user_late
-        return self.last(activate(self.conv(x)).view(len(x), -1)) * self.gain * user_late.SCALE
+from advlib.experiments.flags import repeatable
+cudnn = torch.backends.cudnn
+default = cudnn.conv.fp32_precision
+with repeatable():
+    assert cudnn.conv.fp32_precision == "ieee" and cudnn.deterministic
+assert cudnn.conv.fp32_precision == default and not cudnn.deterministic
+for chosen in ("tf32", "ieee"):
+    torch.backends.fp32_precision = chosen
+    with repeatable():
+        assert cudnn.conv.fp32_precision == chosen
 """
-
-
-@pytest.mark.parametrize(
-    ("module", "old", "new", "recomputed"),
-    [
-        ("user_net", "import torch\n", "# a remark\nimport torch\n", 0),
-        ("user_net", "1.0", "1.5", 3),
-        ("user_net", "* self.gain", "/ self.gain / 2", 3),
-        ("user_helper", "relu", "tanh", 3),
-        ("user_late", "1", "2", 3),
-    ],
-)
-def test_edits_to_the_users_network_are_noticed(
-    small, bars, tmp_path, monkeypatch, module, old, new, recomputed
-):
-    sources = {
-        "user_net": USER_NETWORK,
-        "user_helper": "def activate(x): return x.relu()",
-        "user_late": "SCALE = 1",
-    }
-    monkeypatch.syspath_prepend(tmp_path)
-    monkeypatch.setattr(sys, "dont_write_bytecode", True)
-    for _ in range(2):
-        for name, source in sources.items():
-            (tmp_path / f"{name}.py").write_text(source)
-            sys.modules.pop(name, None)
-        importlib.invalidate_caches()
-        result = run_experiment(replace(small, arch="user_net:Net"), data=bars)
-        sources[module] = sources[module].replace(old, new)
-    assert len(computed(result)) == recomputed
-
-
-def test_a_factory_with_no_file_is_told_apart_by_what_it_captures(small, bars):
-    def factory_with(rate):
-        return lambda shape, classes: nn.Sequential(
-            nn.Flatten(), nn.Dropout(rate), nn.Linear(144, classes)
-        )
-
-    runs = [
-        run_experiment(replace(small, arch=None), data=bars, factory=factory_with(rate))
-        for rate in (0.1, 0.1, 0.2)
-    ]
-    assert [len(computed(run)) for run in runs] == [3, 0, 3]
-
-
-SHARED = nn.Sequential(nn.Flatten(), nn.Linear(144, 3))
-
-
-@pytest.mark.parametrize(
-    ("factory", "cause"),
-    [
-        (lambda: None, r"factory\(shape, classes\)"),
-        (lambda shape, classes: None, "torch.nn.Module"),
-        (lambda shape, classes: nn.Linear(5, 3), "fails on images"),
-        (lambda shape, classes: nn.Flatten(), "3 classes"),
-        (lambda shape, classes: SHARED, "new network"),
-    ],
-)
-def test_a_bad_factory_names_its_cause(small, bars, factory, cause):
-    with pytest.raises(ValueError, match=cause):
-        run_experiment(replace(small, arch=None), data=bars, factory=factory)
-
-
-@pytest.mark.parametrize("stage", ["teacher", "attack R"])
-@pytest.mark.parametrize(
-    "damage",
-    [lambda b: b[: len(b) // 2], lambda b: b"", lambda b: b[:-1] + bytes([b[-1] ^ 1])],
-    ids=["cut short", "empty", "one bit"],
-)
-def test_a_damaged_file_is_named_and_recomputed(small, bars, stage, damage):
-    path = run_experiment(small, data=bars).stages[stage].path
-    path.write_bytes(damage(path.read_bytes()))
-    with pytest.raises(DamagedFile):
-        load_perturbed(path)
-    with pytest.warns(UserWarning, match=f"{path.parent.name}.*damaged"):
-        assert computed(run_experiment(small, data=bars)) == {stage}
-
-
-def test_format_version_1_still_opens(request):
-    """The file was written by this package, from random pixels in three classes."""
-    stored = load_perturbed(request.path.parent / "data" / "perturbed-v1.safetensors")
-    assert stored.images.shape == (4, 1, 8, 8) and stored.settings["targets"] == "D"
-    assert torch.equal(stored.targets, (stored.labels + 1) % 3)
+    subprocess.run([sys.executable, "-c", script], check=True)

@@ -7,9 +7,9 @@ import sys
 import pytest
 import torch
 
-from advlib.experiments import files
+from advlib.experiments import fileformat
 
-# Dropout, batch norm, momentum, augmentation and a three-chunk attack all have to resume.
+# Dropout, batch norm, both optimisers, augmentation and a three-chunk attack all have to resume.
 SCRIPT = """
 import json, os, resource, signal, sys, time, torch, advlib
 from torch import nn
@@ -34,7 +34,8 @@ torch.manual_seed(0)
 labels = torch.arange(3000) % 3
 data = torch.rand(3000, 3, 6, 6) * (1 + labels).view(-1, 1, 1, 1) / 3, labels
 settings = advlib.Settings(
-    recipe="paper", epochs=4, steps=2, students="R", run_dir=sys.argv[1], device="cpu"
+    recipe="paper", epochs=4, steps=2, students="R", run_dir=sys.argv[1], device="cpu",
+    teacher_optimiser="sgd", student_optimiser="adamw",
 )
 result = advlib.run_experiment(settings, data=data, factory=network, report=report)
 print(json.dumps(result.record["stages"]))
@@ -51,7 +52,9 @@ def finish(process, run_dir):
     output, errors = process.communicate(timeout=300)
     assert process.returncode == 0, errors
     stages = json.loads(output)
-    tensors = {name: files.load(run_dir / stage["file"]).tensors for name, stage in stages.items()}
+    tensors = {
+        name: fileformat.load(run_dir / stage["file"]).tensors for name, stage in stages.items()
+    }
     return [stage["status"] for stage in stages.values()], tensors
 
 
@@ -65,7 +68,8 @@ def test_a_run_survives_sigkill_a_full_disk_and_ctrl_c(tmp_path, undisturbed):
     for stage, done, how, message in [
         ("teacher", 2, "SIGKILL", ""),
         ("attack R", 1024, "full", "Cannot write"),
-        ("student R", 1, "SIGINT", "KeyboardInterrupt"),
+        ("student R", 1, "SIGKILL", ""),
+        ("student R", 3, "SIGINT", "KeyboardInterrupt"),
     ]:
         process = start(tmp_path, stage, done, how)
         _, errors = process.communicate(timeout=300)
@@ -75,7 +79,7 @@ def test_a_run_survives_sigkill_a_full_disk_and_ctrl_c(tmp_path, undisturbed):
     statuses, tensors = finish(start(tmp_path), tmp_path)
     assert statuses == ["reused", "reused", "resumed"]
     torch.testing.assert_close(tensors, undisturbed, atol=0, rtol=0)
-    assert not [*tmp_path.rglob("*.partial"), *tmp_path.rglob("chunk-*")]
+    assert not [*tmp_path.rglob("*.partial"), *tmp_path.rglob("part-*")]
 
 
 def test_two_processes_compute_each_stage_once(tmp_path, undisturbed):

@@ -1,10 +1,13 @@
 """Sweeps on real Dask schedulers and worker processes, all on loopback."""
 
+import os
 import sys
+from functools import partial
 
 import numpy as np
 import psutil
 import pytest
+import torch
 from distributed import LocalCluster
 
 from advlib import grid, run_experiment, run_sweep
@@ -22,7 +25,7 @@ class Net(nn.Linear):
 
     def forward(self, x):
         here = Path(os.environ["FRAGILE_HOME"])
-        if x.requires_grad and list(here.rglob("chunk-0.safetensors")):
+        if x.requires_grad and list(here.glob("runs/stages/perturbed-*/part-*.safetensors")):
             if not (here / "killed").exists():
                 (here / "killed").touch()
                 os.kill(os.getpid(), signal.SIGKILL)
@@ -74,6 +77,32 @@ def test_a_killed_worker_and_a_failed_cell_on_an_existing_scheduler(common, tmp_
     assert (tmp_path / "killed").exists()
     assert failure.value.table["status"].tolist() == ["reused", "computed"]
     assert '"status": "resumed"' in next(tmp_path.rglob("result.json")).read_text()
+
+
+def test_a_sweep_keeps_the_users_thread_limit_and_environment(common, monkeypatch, request):
+    monkeypatch.setattr("advlib.experiments.sweep.CPU_COUNT", 8)
+    request.addfinalizer(partial(torch.set_num_threads, torch.get_num_threads()))
+    torch.set_num_threads(1)  # as OMP_NUM_THREADS=1 does
+    before = dict(os.environ)
+    run_sweep(grid(arch="linear", **common), workers=1)
+    assert os.environ == before
+    assert '"threads": 1,' in next(common["run_dir"].rglob("result.json")).read_text()
+
+
+def test_a_sweep_whose_workers_are_gone_stops_with_the_cause(common):
+    loopback = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
+    with (
+        LocalCluster(n_workers=1, threads_per_worker=1, **loopback) as cluster,
+        pytest.warns(UserWarning, match="Every worker has gone"),
+        pytest.raises(SweepFailed, match="time limit") as failure,
+    ):
+        run_sweep(
+            grid(arch="linear", seed=range(40), **common),
+            scheduler=cluster.scheduler_address,
+            patience=0.5,
+            report=lambda *_: cluster.scale(0),
+        )
+    assert len(failure.value.table) >= 2
 
 
 @pytest.mark.parametrize(

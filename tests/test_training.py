@@ -1,5 +1,6 @@
 """The networks, their tuned copies, and the training loop."""
 
+import numpy as np
 import pytest
 import torch
 import torch.nn.functional as F
@@ -8,7 +9,7 @@ from torch.utils.flop_counter import FlopCounterMode
 
 from advlib.hardware import tuned_copy
 from advlib.nets import NETWORKS
-from advlib.training import Diverged, Training, crop_and_flip, learning_rates, train
+from advlib.training import Diverged, Training, augmented, learning_rates, train
 
 
 def test_the_papers_networks_have_their_published_sizes():
@@ -53,12 +54,25 @@ def test_the_plateau_schedule_waits_ten_epochs():
     assert rates == pytest.approx([1, 0.1, 0.1, 0.01])
 
 
+def test_the_one_cycle_schedule_peaks_after_a_quarter_and_falls_to_zero():
+    training = Training(4, 2.0)
+    rates = [rate for epoch in range(4) for rate in learning_rates(training, [1.0] * epoch, 100)]
+    expected = np.interp(np.arange(400) + 0.5, [0, 100, 400], [0, 2, 0])
+    assert rates == pytest.approx(expected.tolist())
+
+
+def test_shifts_stay_small_and_never_mirror():
+    ramp = torch.arange(8.0).expand(500, 1, 8, 8)
+    found = augmented(ramp, "shift", torch.Generator().manual_seed(0))[:, 0, 0]
+    assert set(found[:, 3].tolist()) == {1, 2, 3, 4, 5} and (found[:, 4] == found[:, 3] + 1).all()
+
+
 def test_crop_and_flip_gives_every_shift_and_mirror_of_the_image(device):
     image = torch.rand(1, 2, 6, 7, device=device)
     padded = F.pad(image[0], [4] * 4)
     crops = [padded[:, top : top + 6, left : left + 7] for top in range(9) for left in range(9)]
     expected = torch.stack([*crops, *(crop.flip(2) for crop in crops)])
-    found = crop_and_flip(image.repeat(3000, 1, 1, 1), torch.Generator().manual_seed(0))
+    found = augmented(image.repeat(3000, 1, 1, 1), "crop-flip", torch.Generator().manual_seed(0))
     assert torch.equal(found.unique(dim=0), expected.unique(dim=0))
 
 

@@ -2,15 +2,12 @@
 
 import argparse
 import json
-import shlex
-import sys
 import time
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from advlib import Settings, grid, run_experiment
-from advlib.classifier import predict
+from advlib import Settings, grid, measure, run_experiment
 from advlib.experiments import Result
 from advlib.records import provenance
 
@@ -55,12 +52,8 @@ def transfer(cell: Settings, result: Result) -> dict[str, float]:
     other = replace(cell, arch=cell.student_arch, teacher_eps=0, seed=(cell.seed + 1) % len(THREE))
     model = run_experiment(other).networks["clean"].model
     sets = {scheme: result.perturbed(scheme) for scheme in cell.students}
-    device = next(model.parameters()).device
     return {
-        scheme: round(
-            float((predict(model, s.images.to(device)).cpu() == s.targets).float().mean()), 4
-        )
-        for scheme, s in sets.items()
+        name: round(measure(model, s.images, s.targets).accuracy, 4) for name, s in sets.items()
     }
 
 
@@ -84,7 +77,7 @@ def main() -> None:
         extra = {"transfer": transfer(cell, result)} if options.name == "transfer" else {}
         runs.append(json.dumps(portable(result.record) | extra, separators=(",", ":")))
         print(result.path.parent.name, result.accuracy, flush=True)
-    head = json.dumps(provenance(shlex.join(["python", *sys.argv]), started))[:-1]
+    head = json.dumps(provenance(f"python tools/record.py {options.name}", started))[:-1]
     lines = ",\n".join(runs)  # a run a line, for readable diffs
     (BOOK_RESULTS / f"{options.name}.json").write_text(f'{head}, "runs": [\n{lines}\n]}}\n')
 

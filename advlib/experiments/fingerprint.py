@@ -3,21 +3,20 @@
 Code is read as it is loaded, not from its files, so that a network defined in a notebook counts
 and an edit made after the import does not pass for the running version. It is followed through
 closures, globals and imports, up to installed libraries, which count by name and version.
+Comments and docstrings do not count.
 """
 
 import dis
 import hashlib
 import importlib
-import logging
 import re
 import sys
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
-from functools import partial
+from functools import cache
 from types import CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
 
-import numpy as np
 import torch
 
 
@@ -48,6 +47,7 @@ class _Walk:
         elif isinstance(value, torch.Tensor):
             self.add((str(value.dtype), tuple(value.shape), value.requires_grad))
             self.digest.update(tensor_bytes(value.to_dense()))
+            self.add(list((value._backward_hooks or {}).values()))  # torch has no public name
         elif isinstance(value, tuple | list):
             self.add(len(value))
             for item in value:
@@ -70,23 +70,32 @@ class _Walk:
         if isinstance(value, FunctionType):
             return self.function_parts(value)
         if isinstance(value, CodeType):
-            return value.co_code, value.co_consts, value.co_names, value.co_varnames
+            return _code_digest(value)
         if isinstance(value, MethodType):
             return value.__func__, value.__self__
-        if isinstance(value, partial):
-            return value.func, value.args, value.keywords
+        if isinstance(value, torch.jit.ScriptModule):
+            # A graph's comments and mangled names tell where and when it was made.
+            graph = str(getattr(value, "inlined_graph", ""))
+            return re.sub(r"#.*|___torch_mangle_\d+\.", "", graph), dict(value.state_dict())
+        if isinstance(value, torch.nn.Module):
+            # Hooks are filed under numbers that count up through the whole process.
+            return type(value), [
+                (name, list(item.values()) if _is_hooks(name, item) else item)
+                for name, item in vars(value).items()
+            ]
         if isinstance(value, staticmethod | classmethod):
             return value.__func__
         if isinstance(value, property):
             return value.fget
-        if isinstance(value, np.ndarray):
-            content = value.tolist() if value.dtype.hasobject else value.tobytes()
-            return str(value.dtype), value.shape, content
         if isinstance(value, Mapping):
             return list(value.items())
-        if isinstance(value, logging.Logger):  # it leads to every other logger
-            return value.name
-        return type(value), getattr(value, "__dict__", None) or _plain_repr(value)
+        try:  # what pickle would store, which covers arrays, tables, partials and __slots__
+            recipe = value.__reduce_ex__(4)
+        except Exception:
+            return type(value), getattr(value, "__dict__", None) or _plain_repr(value)
+        if isinstance(recipe, str):
+            return recipe, getattr(value, "__wrapped__", None)
+        return [list(part) if isinstance(part, Iterator) else part for part in recipe]
 
     def function_parts(self, function: FunctionType) -> Any:
         captured = []
@@ -101,14 +110,14 @@ class _Walk:
 
     def uses(self, code: CodeType, namespace: dict[str, Any]) -> Iterator[object]:
         """Yield the globals that ``code`` reads and the modules that it imports."""
-        steps = [step for step in dis.get_instructions(code) if step.opname != "EXTENDED_ARG"]
-        for index, step in enumerate(steps):
-            if step.opname in ("LOAD_GLOBAL", "LOAD_NAME"):
-                yield namespace.get(step.argval)
-            elif step.opname == "IMPORT_NAME":
-                level, names = steps[index - 2].argval, steps[index - 1].argval
+        steps = _instructions(code)
+        for index, (operation, argument) in enumerate(steps):
+            if operation in ("LOAD_GLOBAL", "LOAD_NAME"):
+                yield namespace.get(argument)
+            elif operation == "IMPORT_NAME":
+                level, names = steps[index - 2][1], steps[index - 1][1]
                 with suppress(ImportError):
-                    yield importlib.__import__(step.argval, namespace, None, names or (), level)
+                    yield importlib.__import__(argument, namespace, None, names or (), level)
         for constant in code.co_consts:
             if isinstance(constant, CodeType):
                 yield from self.uses(constant, namespace)
@@ -122,6 +131,22 @@ class _Walk:
         if package in self.followed or not re.search(r"(site|dist)-packages", home):
             return None
         return str(module), str(getattr(sys.modules[package], "__version__", ""))
+
+
+@cache
+def _code_digest(code: CodeType) -> str:
+    # Instructions name the constants that they use, whereas a docstring shifts their numbers.
+    return fingerprint(code.co_varnames, _instructions(code))
+
+
+@cache
+def _instructions(code: CodeType) -> list[tuple[str, Any]]:
+    steps = dis.get_instructions(code)
+    return [(step.opname, step.argval) for step in steps if step.opname != "EXTENDED_ARG"]
+
+
+def _is_hooks(name: str, item: object) -> bool:
+    return name.startswith("_") and "hooks" in name and isinstance(item, Mapping)
 
 
 def _members(holder: type | ModuleType) -> list[tuple[str, object]]:

@@ -1,11 +1,11 @@
 """The recipes, and how they combine with a user's settings into the plan of a run."""
 
 from dataclasses import dataclass, replace
+from typing import Any
 
-import torch
-
+from advlib.experiments.perturbing import Attack
 from advlib.experiments.settings import Settings
-from advlib.hardware import has_fast_bf16
+from advlib.hardware import check_device, has_fast_bf16
 from advlib.nets import NETWORKS
 from advlib.training import Training
 
@@ -27,7 +27,7 @@ class Recipe:
     precision: str | None = None  # None: bfloat16 where the hardware has it
 
 
-def _appendix_c(arch: str, epochs: int, lr: float, augment: bool = False) -> Recipe:
+def _appendix_c(arch: str, epochs: int, lr: float, augment: str = "none") -> Recipe:
     training = Training(epochs, lr, schedule="plateau", augment=augment)
     return Recipe(arch, training, training, steps=100, step_per_eps=1 / 5, precision="float32")
 
@@ -39,32 +39,25 @@ RECIPE_TABLE = {
     "cpu": {
         "mnist": Recipe("mlp", Training(10, 0.1, weight_decay=1e-2), Training(20, 0.05)),
         "fashion-mnist": Recipe("mlp", Training(8, 0.05, weight_decay=1e-2), Training(12, 0.05)),
-        "cifar10": Recipe("resnet", Training(6, 0.1, augment=True), Training(8, 0.1, augment=True)),
+        "cifar10": Recipe(
+            "resnet", Training(6, 0.1, augment="crop-flip"), Training(8, 0.1, augment="crop-flip")
+        ),
     },
     "paper": {
         "mnist": _appendix_c("convnet", epochs=100, lr=0.01),
         "fashion-mnist": _appendix_c("convnet", epochs=200, lr=0.01),
-        "cifar10": _appendix_c("wrn-28-10", epochs=200, lr=0.1, augment=True),
+        "cifar10": _appendix_c("wrn-28-10", epochs=200, lr=0.1, augment="crop-flip"),
     },
 }
-
-
-@dataclass(frozen=True)
-class Attack:
-    eps: float
-    norm: str
-    steps: int
-    step_size: float | None
-    precision: str
 
 
 @dataclass(frozen=True)
 class Plan:
     """A run with nothing left open."""
 
-    arch: str
+    arch: str  #: the teacher's network. Yours are named ``own:NAME``, or ``given:NAME`` if trained
     student_arch: str
-    teacher: Training
+    teacher: Training | None  #: ``None`` for a teacher that came trained
     student: Training
     attack: Attack
 
@@ -74,23 +67,38 @@ def family(dataset: str, channels: int) -> str:
     return dataset if dataset in BUDGETS else "mnist" if channels == 1 else "cifar10"
 
 
-def make_plan(settings: Settings, like: str, device: torch.device, own_network: str | None) -> Plan:
-    """Fill in what ``settings`` leave open from the recipe for the data set ``like``."""
+def make_plan(
+    settings: Settings, like: str, own: str | None = None, given: str | None = None
+) -> Plan:
+    """Fill in what ``settings`` leave open from the recipe for the data set ``like``.
+
+    ``own`` names the user's factory, and ``given`` their trained teacher.
+    """
     recipe = RECIPE_TABLE[settings.recipe][like]
-    arch = own_network or settings.arch or recipe.arch
+    arch = own or settings.arch or recipe.arch
     eps = BUDGETS[like][settings.norm] if settings.eps is None else settings.eps
-    step_size = settings.step_size or (recipe.step_per_eps or 0) * eps or None
     # A network of the user's own may not survive a cast, so it is cast only on request.
-    fastest = "bfloat16" if arch in NETWORKS and has_fast_bf16(device) else "float32"
-    precision = settings.precision or recipe.precision or fastest
-
-    def adjusted(training: Training, epochs: int | None) -> Training:
-        return replace(training, epochs=epochs or training.epochs, lr=settings.lr or training.lr)
-
-    return Plan(
-        arch,
-        settings.student_arch or arch,
-        adjusted(recipe.teacher, settings.epochs),
-        adjusted(recipe.student, settings.student_epochs or settings.epochs),
-        Attack(eps, settings.norm, settings.steps or recipe.steps, step_size, precision),
+    cast = not given and arch in NETWORKS and has_fast_bf16(check_device(settings.device))
+    attack = Attack(
+        eps,
+        steps=recipe.steps,
+        step_size=(recipe.step_per_eps or 0) * eps or None,
+        precision=None if given else recipe.precision or ("bfloat16" if cast else "float32"),
+        random_start=settings.copies > 1,
     )
+    return Plan(
+        given or arch,
+        settings.student_arch or arch,
+        None if given else _adjusted(recipe.teacher, settings.given(Training, "teacher_")),
+        _adjusted(recipe.student, settings.given(Training, "student_")),
+        replace(attack, **settings.given(Attack, "attack_")),
+    )
+
+
+def _adjusted(training: Training, changes: dict[str, Any]) -> Training:
+    if changes.get("optimiser", training.optimiser) != training.optimiser:
+        changes = {
+            "lr": None,
+            "weight_decay": None,
+        } | changes  # the recipe's suit its own optimiser
+    return replace(training, **changes)

@@ -1,25 +1,28 @@
-"""What a finished run hands back, and the ``result.json`` that it leaves."""
+"""A finished run: in memory, and as a folder with ``result.json`` and its networks."""
 
 import platform
 import time
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from datetime import UTC, datetime
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 import advlib
 from advlib import hardware
 from advlib.data import ImageData
-from advlib.experiments import files
+from advlib.experiments import factories, fileformat
 from advlib.experiments.fingerprint import fingerprint
-from advlib.experiments.network_stage import Trained
-from advlib.experiments.perturbed import PerturbedSet, load_perturbed
+from advlib.experiments.fitting import Trained, as_trained
+from advlib.experiments.perturbing import Attack, PerturbedSet, load_perturbed
 from advlib.experiments.recipes import Plan
-from advlib.experiments.store import Cost, Store
+from advlib.experiments.stages import Stage
+from advlib.nets import NETWORKS, Factory
+from advlib.training import Training
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,10 +32,10 @@ class Result:
     record: dict[str, Any]  #: the content of ``result.json``
     path: Path  #: where ``result.json`` is
     plan: Plan  #: the settings, completed by the recipe
-    data: ImageData  #: the clean images
-    originals: Tensor  #: what was perturbed: the training images, or noise
     networks: dict[str, Trained]  #: the teacher under ``"clean"``, then each student
-    stages: dict[str, Cost]  #: each stage's file, and whether it was computed or reused
+    stages: dict[str, Stage]  #: each stage's file, and whether it was computed or reused
+    data: ImageData | None = None  #: the clean images, which a loaded run does not have
+    originals: Tensor | None = None  #: what was perturbed: the training images, or noise
 
     @property
     def accuracy(self) -> dict[str, float]:
@@ -41,22 +44,25 @@ class Result:
 
     def perturbed(self, targets: str = "R") -> PerturbedSet:
         """Load the training set of the student ``targets``."""
-        return load_perturbed(self.stages[f"attack {targets}"].path)
+        return load_perturbed(str(self.stages[f"attack {targets}"].path))
 
 
-def make_record(
-    settings: dict[str, Any],
-    plan: Plan,
+def stage_name(network: str) -> str:
+    return "teacher" if network == "clean" else f"student {network}"
+
+
+def store_result(
+    record: dict[str, Any],
     images: ImageData,
     networks: dict[str, Trained],
-    stages: dict[str, Cost],
-    success: dict[str, float],
-    store: Store,
+    stages: dict[str, Stage],
     started: float,
-) -> dict[str, Any]:
-    return {
-        "settings": settings,
-        "plan": asdict(plan),
+) -> tuple[dict[str, Any], Path]:
+    """Complete the record, and write it where the same run, and only it, will come back to."""
+    settings, attack = record["settings"], record["plan"]["attack"]
+    run_dir = Path(settings["run_dir"])
+    files = {n: Path(str(s.path)).relative_to(run_dir).as_posix() for n, s in stages.items()}
+    record = record | {
         "data": {
             "train": len(images.y_train),
             "test": len(images.y_test),
@@ -64,33 +70,76 @@ def make_record(
             "classes": images.classes,
         },
         "accuracy": {name: network.test_accuracies[-1] for name, network in networks.items()},
-        "attack_success": success,
-        "stages": {
-            name: {"status": cost.status, "file": cost.path.relative_to(store.run_dir).as_posix()}
-            for name, cost in stages.items()
-        },
-        "timings": {name: round(cost.seconds, 2) for name, cost in stages.items()}
+        "students_kept": networks[settings["students"][0]].kept,
+        "networks": {name: f"{name}.safetensors" for name in networks},
+        "stages": {name: {"status": s.status, "file": files[name]} for name, s in stages.items()},
+        "timings": {name: round(stage.seconds, 2) for name, stage in stages.items()}
         | {"this run": round(time.perf_counter() - started, 2)},
         "versions": {
             "python": platform.python_version(),
             **{module.__name__: module.__version__ for module in (advlib, torch, np)},
         },
-        "hardware": hardware.describe(store.device),
+        "hardware": hardware.describe(hardware.check_device(settings["device"])),
         "finished": datetime.now(UTC).isoformat(timespec="seconds"),
     }
-
-
-def write_result(run_dir: Path, record: dict[str, Any]) -> Path:
-    """Name the folder so that the same run, and only it, comes back to the same place."""
-    settings, attack = record["settings"], record["plan"]["attack"]
-    key = fingerprint(
-        [stage["file"] for stage in record["stages"].values()], list(record["stages"])
-    )
     dataset = Path(settings["dataset"]).stem[:40].lstrip(".")
-    folder = (
-        run_dir
-        / f"{dataset}-{attack['norm']}-eps{attack['eps']:g}-seed{settings['seed']}-{key[:10]}"
+    title = f"{dataset}-{attack['norm']}-eps{attack['eps']:g}-seed{settings['seed']}"
+    path = run_dir / f"{title}-{fingerprint(files)[:10]}" / "result.json"
+    path.parent.mkdir(exist_ok=True)
+    for name, file in record["networks"].items():
+        fileformat.link(run_dir / files[stage_name(name)], path.parent / file)
+    fileformat.write_json(path, record)
+    return fileformat.read_json(path), path
+
+
+def load_result(
+    path: str | Path, factory: Factory | None = None, *, teacher: Factory | nn.Module | None = None
+) -> Result:
+    """Load a run from its ``result.json`` or its folder. The data is not needed.
+
+    The networks are on the CPU. No code that the file names is imported, so the ``model`` of a
+    network that is not advlib's needs one of these:
+
+    :param factory: the factory of your own network.
+    :param teacher: the teacher's factory if it had another, or a model of a given teacher's kind.
+        A copy of that model gets the stored weights.
+    """
+    path = Path(path).expanduser().resolve()
+    path = path / "result.json" if path.is_dir() else path
+    record = fileformat.read_json(path)
+    planned, sizes = (
+        record["plan"],
+        (tuple(record["data"]["shape"]), len(record["data"]["classes"])),
     )
-    folder.mkdir(exist_ok=True)
-    files.write_json(folder / "result.json", record)
-    return folder / "result.json"
+    roles = {role: planned[role] and Training(**planned[role]) for role in ("teacher", "student")}
+    plan = Plan(**planned | roles | {"attack": Attack(**planned["attack"])})
+    stages = {
+        name: Stage(path.parents[1] / stage["file"], stage["status"], record["timings"][name])
+        for name, stage in record["stages"].items()
+    }
+
+    def restored(
+        arch: str, own: Factory | nn.Module | None, weights: dict[str, Tensor]
+    ) -> nn.Module:
+        if (maker := NETWORKS.get(arch, own)) is None:
+            keyword = "teacher" if arch.startswith("given:") else "factory"
+            raise ValueError(f"The network {arch} is your own: call load_result(path, {keyword}=…)")
+        if isinstance(maker, nn.Module):
+            model = factories.clone(maker)
+        else:
+            model = factories.build(maker, *sizes, seed=0)
+        model.load_state_dict(weights)
+        return model.cpu().eval()
+
+    networks = {}
+    for name in record["accuracy"]:
+        stage = stages[stage_name(name)]
+        # Runs without the key "networks" have theirs only among the stages.
+        file = path.parent / record["networks"][name] if "networks" in record else stage.path
+        stored = fileformat.load(Path(str(file)))
+        own = teacher if name == "clean" and teacher is not None else factory
+        arch = plan.arch if name == "clean" else plan.student_arch
+        networks[name] = as_trained(
+            stored, stage, partial(restored, arch, own, stored.group("weights"))
+        )
+    return Result(record, path, plan, networks, stages)

@@ -1,34 +1,40 @@
 """One run of Definition 1.1: a teacher, its perturbations, and students that see nothing else."""
 
-import json
 import time
-from collections.abc import Iterator, Sequence
-from dataclasses import asdict, replace
-from pathlib import Path
+from collections.abc import Iterator
+from dataclasses import asdict
+from functools import partial
 from typing import Any
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from advlib import hardware
-from advlib.data import ImageData, from_arrays, load_data
-from advlib.data.images import subsample, take
-from advlib.experiments.attack_stage import attack_stage
-from advlib.experiments.network_stage import build_network, network_stage
-from advlib.experiments.perturbed import PerturbedSet
-from advlib.experiments.recipes import family, make_plan
-from advlib.experiments.result import Result, make_record, write_result
-from advlib.experiments.settings import CONTROLS, TARGETS, Settings, find_factory
-from advlib.experiments.store import Report, Store
+from advlib.data import ImageData, load_data
+from advlib.data.memory import require_memory
+from advlib.experiments import factories
+from advlib.experiments.fileformat import Stored
+from advlib.experiments.fitting import Trained, adopt, fit
+from advlib.experiments.flags import repeatable
+from advlib.experiments.perturbing import Attack, PerturbedSet, perturb
+from advlib.experiments.recipes import Plan, family, make_plan
+from advlib.experiments.result import Result, store_result
+from advlib.experiments.settings import Settings
+from advlib.experiments.stages import Report, Workspace
+from advlib.experiments.students import STUDENTS, TARGETS, draw_targets, usual_students
 from advlib.nets import Factory
-from advlib.seeds import derived_seed, generator
+from advlib.seeds import derived_seed, generator, seeded
+
+ADVERSARIAL_TRAINING_STEPS = 5
 
 
+@repeatable()
 def run_experiment(
     settings: Settings | None = None,
     *,
-    data: Sequence[Any] | None = None,
+    data: Any = None,
     factory: Factory | None = None,
+    teacher: nn.Module | None = None,
     report: Report | None = None,
 ) -> Result:
     """Train a teacher, perturb its training images towards wrong labels, and train students.
@@ -36,94 +42,150 @@ def run_experiment(
     Finished stages are kept under ``settings.run_dir`` and reused, and unfinished ones go on
     where they stopped. ``result.json`` is written last.
 
-    :param data: ``(x_train, y_train)`` or ``(x_train, y_train, x_test, y_test)``, as tensors or
-        arrays, in place of ``settings.dataset``.
+    :param data: in place of ``settings.dataset``: torch Datasets ``(train, test)`` of (image,
+        label), or tensors or arrays ``(x_train, y_train, x_test, y_test)``. Without the test
+        part, a fifth is held out.
     :param factory: ``factory(shape, classes)`` returns a fresh network, in place of
         ``settings.arch``. ``shape`` is (channels, height, width), and pixels lie in [0, 1].
+    :param teacher: a trained network, which is used as it is and never changed. ``factory`` or
+        ``settings.arch`` then makes only the students.
     :param report: called as ``report(stage, done, total, unit)`` while the run goes on.
     """
-    started = time.perf_counter()
-    settings = settings or Settings()
-    if (data is not None and settings.dataset != Settings.dataset) or (factory and settings.arch):
-        raise ValueError("Give data or settings.dataset, and factory or settings.arch, not both")
-    device = hardware.check_device(settings.device)
-    store = Store(Path(settings.run_dir), device, report or (lambda *_: None))
-    images, indices = _prepare_data(settings, data)
-    own_name = factory and f"own:{getattr(factory, '__name__', type(factory).__name__)}"
-    plan = make_plan(settings, family(settings.dataset, images.shape[0]), device, own_name)
-    teacher_factory = factory or find_factory(plan.arch)
-    student_factory = find_factory(plan.student_arch) if settings.student_arch else teacher_factory
-    _check_fresh(student_factory, images)
+    started, settings = time.perf_counter(), settings or Settings()
+    _refuse_conflicts(settings, data=data, factory=factory, teacher=teacher)
+    hardware.check_device(settings.device)
+    place = Workspace(settings.run_dir, settings.device, report)
+    choice = {name: getattr(settings, name) for name in ("samples", "test_samples", "split")}
+    source = settings.dataset if data is None else data
+    images = load_data(source, settings.data_dir, settings.pixels, **choice)
+    place.named("data").tell(0, 0, images.describe())
+    sizes, students = (images.shape, len(images.classes)), settings.students
+    students = students or usual_students(len(images.classes))
+    originals = _originals(images, settings)
 
-    originals = images.x_train
-    if settings.base == "noise":
-        originals = torch.rand(originals.shape, generator=generator(settings.seed, "noise"))
-    robust = (settings.teacher_eps, settings.norm) if settings.teacher_eps else None
-    teacher_seed, student_seed = (
-        derived_seed(settings.seed, who) for who in ("teacher", "student")
-    )
-    with torch.backends.cudnn.flags(enabled=True, deterministic=True):
-        teacher = network_stage(
-            store, "teacher", teacher_factory, images, plan.teacher, teacher_seed, robust
+    if settings.teacher:
+        teacher = _load_teacher(settings.teacher, images)
+    own = factory and f"own:{getattr(factory, '__name__', type(factory).__name__)}"
+    given = None if teacher is None else f"given:{settings.teacher or type(teacher).__name__}"
+    plan = make_plan(settings, family(settings.dataset, images.shape[0]), own, given)
+    pupil = factory if factory and not settings.student_arch else None
+    pupil = pupil or factories.find_factory(plan.student_arch)
+    keep = settings.student_keeps or ()
+    factories.check_fresh(pupil, *sizes, keep)  # before the teacher's time is spent
+    watch, seed = (images.x_test, images.y_test), partial(derived_seed, settings.seed)
+    train = partial(fit, classes=len(images.classes), watch=watch)
+
+    if teacher is None:
+        robust = Attack(settings.teacher_eps, settings.norm, ADVERSARIAL_TRAINING_STEPS)
+        clean = train(
+            factory or plan.arch,
+            images.x_train,
+            images.y_train,
+            plan.teacher,
+            seed=seed("teacher"),
+            keep="all",  # only students must start from scratch
+            adversary=robust if robust.eps else None,
+            workspace=place.named("teacher"),
         )
-        networks, stages, success = {"clean": teacher}, {"teacher": teacher.cost}, {}
-        for scheme in (s for s in settings.students if s in TARGETS):
-            perturbed, stages[f"attack {scheme}"] = attack_stage(
-                store,
-                scheme,
-                teacher,
-                replace(images, x_train=originals),
-                indices,
-                plan.attack,
-                settings.seed,
-                settings.base,
-            )
-            success[scheme] = int(perturbed.success.sum()) / len(perturbed)
-            for student, x in _training_sets(scheme, perturbed, originals, settings):
-                lesson = replace(images, x_train=x, y_train=perturbed.targets)
-                name = f"student {student}"
-                networks[student] = network_stage(
-                    store, name, student_factory, lesson, plan.student, student_seed
-                )
-                stages[name] = networks[student].cost
-
-    networks = {name: networks[name] for name in ("clean", *settings.students)}
-    asked = asdict(settings) | ({} if data is None else {"dataset": "tensors"})
-    record = make_record(asked, plan, images, networks, stages, success, store, started)
-    path = write_result(store.run_dir, record)
-    return Result(json.loads(path.read_bytes()), path, plan, images, originals, networks, stages)
-
-
-def _prepare_data(settings: Settings, arrays: Sequence[Any] | None) -> tuple[ImageData, Tensor]:
-    """Return the images to use, and the places of the training images in their split."""
-    if arrays is None:
-        data = load_data(settings.dataset, settings.data_dir, settings.pixels)
-    elif isinstance(arrays, tuple | list) and len(arrays) in (2, 4):
-        data = from_arrays(*arrays, pixels=settings.pixels)
     else:
-        raise ValueError("data must be (x_train, y_train) or (x_train, y_train, x_test, y_test)")
-    if settings.split == "validation":
-        data = data.for_validation()
-    train = subsample(data.y_train, settings.samples, "samples")
-    return take(data, train, subsample(data.y_test, settings.test_samples, "test_samples")), train
+        factories.check_fits(teacher, *sizes)
+        clean = adopt(teacher, watch, place.named("teacher"))
+    networks, stages, success = {"clean": clean}, {"teacher": clean.stage}, {}
+    for scheme in (name for name in students if name in TARGETS):
+        lesson = _lesson(
+            scheme, clean, images, originals, plan=plan, settings=settings, place=place
+        )
+        assert lesson.stage
+        stages[f"attack {scheme}"] = lesson.stage
+        success[scheme] = int(lesson.success.sum()) / len(lesson)
+        controls = students if scheme == students[0] else ()
+        for name, x in _training_sets(lesson, originals, controls):
+            here = place.named(f"student {name}")
+            networks[name] = train(
+                pupil,
+                x,
+                lesson.targets,
+                plan.student,
+                seed=seed("student"),
+                keep=keep,
+                workspace=here,
+            )
+            stages[here.name] = networks[name].stage
+
+    asked = (
+        asdict(settings) | {"students": students} | ({} if data is None else {"dataset": "tensors"})
+    )
+    record = {"settings": asked, "plan": asdict(plan), "attack_success": success}
+    networks = {name: networks[name] for name in ("clean", *students)}
+    record, path = store_result(record, images, networks, stages, started)
+    return Result(record, path, plan, networks, stages, data=images, originals=originals)
+
+
+def _refuse_conflicts(settings: Settings, **arguments: Any) -> None:
+    for argument, name in {"data": "dataset", "factory": "arch", "teacher": "teacher"}.items():
+        if arguments[argument] is not None and getattr(settings, name) != getattr(Settings, name):
+            raise ValueError(f"Give {argument} or settings.{name}, not both")
+    if settings.teacher or arguments["teacher"] is not None:
+        for name, value in vars(settings).items():
+            if name.startswith("teacher_") and value != getattr(Settings, name):
+                raise ValueError(f"{name} cannot apply, since a given teacher is never trained")
+
+
+def _load_teacher(name: str, images: ImageData) -> nn.Module:
+    load: Any = factories.find_factory(name)
+    if isinstance(load, nn.Module):
+        return load
+    with seeded(0, "given teacher", torch.device("cpu")):
+        return load() if factories.accepts(load) else load(images.shape, len(images.classes))
+
+
+def _originals(images: ImageData, settings: Settings) -> Tensor:
+    """What the perturbations are added to."""
+    x, copies = images.x_train, settings.copies
+    if copies > 1:
+        # The originals, the perturbed set, a control made from it, and a working copy.
+        require_memory(4 * copies * x.nbytes, f"copies={copies}")
+    if settings.base == "noise":
+        return torch.rand(
+            copies * len(x), *images.shape, generator=generator(settings.seed, "noise")
+        )
+    return x.repeat(copies, 1, 1, 1) if copies > 1 else x
+
+
+def _lesson(
+    scheme: str,
+    teacher: Trained,
+    images: ImageData,
+    originals: Tensor,
+    *,
+    plan: Plan,
+    settings: Settings,
+    place: Workspace,
+) -> PerturbedSet:
+    labels, indices = (t.repeat(settings.copies) for t in (images.y_train, images.indices))
+    targets = draw_targets(scheme, labels, len(images.classes), settings.seed)
+    assert teacher.stage.path
+    names = {"targets": scheme, "base": settings.base, "classes": images.classes}
+    origin = Stored(
+        {"labels": labels, "indices": indices}, names | {"teacher": teacher.stage.path.parent.name}
+    )
+    here = place.named(f"attack {scheme}")
+    return perturb(
+        teacher.model,
+        originals,
+        targets,
+        plan.attack,
+        seed=settings.seed,
+        origin=origin,
+        workspace=here,
+    )
 
 
 def _training_sets(
-    scheme: str, perturbed: PerturbedSet, originals: Tensor, settings: Settings
+    lesson: PerturbedSet, originals: Tensor, students: tuple[str, ...]
 ) -> Iterator[tuple[str, Tensor]]:
-    """Yield the images of each student that learns these targets. Controls go with the first."""
-    yield scheme, perturbed.images
-    controls = [s for s in settings.students if s in CONTROLS and scheme == settings.students[0]]
-    if "no_perturbation" in controls:
-        yield "no_perturbation", originals
-    if "shuffled" in controls:
-        order = torch.randperm(len(originals), generator=generator(settings.seed, "shuffle"))
-        yield "shuffled", (perturbed.images - originals)[order].add_(originals).clamp_(0, 1)
-
-
-def _check_fresh(factory: Factory, data: ImageData) -> None:
-    """A student that shared the teacher's weights would seem to learn from anything."""
-    first, second = (build_network(factory, data, seed) for seed in (0, 1))
-    trainable = {id(parameter) for parameter in first.parameters() if parameter.requires_grad}
-    if any(id(parameter) in trainable for parameter in second.parameters()):
-        raise ValueError("The factory must make a new network on each call, sharing no weights")
+    """Yield the images of the lesson's own student, and then of the controls among ``students``."""
+    yield lesson.settings["targets"], lesson.images
+    for name in students:
+        if images := STUDENTS[name].images:
+            yield name, images(originals, lesson.images, lesson.settings["seed"])

@@ -1,95 +1,41 @@
 """What a user can ask of an experiment. Every value is checked before any work starts."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, fields
 from functools import partial
 from pathlib import Path
-from pkgutil import resolve_name
 from typing import Any
 
 from advlib import checks
-from advlib.attacks import NORMS
 from advlib.attacks.attack import plan_search
+from advlib.checks import one_of, setting
 from advlib.data import PixelFormat, check_dataset
-from advlib.nets import NETWORKS, Factory
-
-RECIPES = ("quick", "cpu", "paper")
-TARGETS = ("R", "D", "U")
-CONTROLS = ("no_perturbation", "shuffled")
-
-
-@dataclass(frozen=True)
-class Settings:
-    """The settings of one run. ``None`` leaves a value to the recipe and the data set.
-
-    The book's page of parameters explains each. Numbers may be given as text:
-
-    >>> Settings(eps="1/4", students="R, shuffled").eps
-    0.25
-    """
-
-    eps: float | None = None
-    dataset: str = "mnist-5k"
-    arch: str | None = None
-    recipe: str = "quick"
-    norm: str = "l2"
-    seed: int = 0
-    device: str = "auto"
-    run_dir: str = "runs"
-    data_dir: str = "data"
-    students: tuple[str, ...] = ("R", "D", *CONTROLS)
-    base: str = "images"
-    student_arch: str | None = None
-    teacher_eps: float = 0.0
-    epochs: int | None = None
-    student_epochs: int | None = None
-    lr: float | None = None
-    steps: int | None = None
-    step_size: float | None = None
-    precision: str | None = None
-    samples: int | None = None
-    test_samples: int | None = None
-    split: str = "test"
-    image_size: int | None = None
-    pixel_max: float | None = None
-    channels: str | None = None
-
-    def __post_init__(self) -> None:
-        for field in fields(self):
-            value = getattr(self, field.name)
-            if value is not None or field.default is not None:
-                object.__setattr__(self, field.name, _READERS[field.name](field.name, value))
-        for budget in (self.eps or 0, self.teacher_eps):
-            plan_search(budget, self.norm, (0.0, 1.0), self.steps or 1, self.step_size)
-
-    @property
-    def pixels(self) -> PixelFormat:
-        return PixelFormat(self.image_size, self.pixel_max, self.channels)
+from advlib.experiments.factories import find_factory
+from advlib.experiments.perturbing import Attack
+from advlib.experiments.students import CONTROLS, STUDENTS, TARGETS
+from advlib.training import Training
 
 
-def find_factory(arch: str) -> Factory:
-    """Return one of advlib's networks by name, or import ``package.module:factory``."""
-    if ":" not in arch:
-        return NETWORKS[checks.choice("arch", arch, [*NETWORKS, "package.module:factory"])]
-    try:
-        factory = resolve_name(arch)
-    except (ImportError, AttributeError, ValueError) as error:
-        raise ValueError(
-            f"Cannot import arch {arch!r}: {error}. Write it as package.module:factory, with the "
-            "module installed or in the current folder."
-        ) from error
-    if not callable(factory):
-        raise ValueError(f"arch {arch!r} must be a function or class that makes a network")
-    return factory
+def _like(holder: Any, name: str, default: object = None) -> Any:
+    """The setting that passes its value on to ``holder.name``, where it is declared."""
+    return setting(default, **holder.__dataclass_fields__[name].metadata)
 
 
-def _arch(name: str, value: object) -> str:
+def _factory(name: str, value: object) -> str:
     find_factory(str(value))
     return str(value)
 
 
+def _teacher(name: str, value: object) -> str:
+    if not (isinstance(value, str) and ":" in value):
+        raise ValueError(
+            f"{name} must name a function that returns a trained model, as module:function; got "
+            f"{value!r:.60}. From Python, pass a model as run_experiment(settings, teacher=model)."
+        )
+    return _factory(name, value)
+
+
 def _students(name: str, value: object) -> tuple[str, ...]:
-    chosen = [checks.choice("student", item, TARGETS + CONTROLS) for item in checks.items(value)]
+    chosen = [checks.choice("student", item, STUDENTS) for item in checks.items(value)]
     if not set(chosen) & set(TARGETS):
         raise ValueError(f"{name} must include one of {', '.join(TARGETS)}; got {value!r}")
     return tuple(sorted(dict.fromkeys(chosen), key=lambda student: student in CONTROLS))
@@ -102,26 +48,117 @@ def _folder(name: str, value: object) -> str:
     return str(path)
 
 
-def _one_of(*choices: str) -> Callable[[str, object], str]:
-    return partial(checks.choice, choices=choices)
+@dataclass(frozen=True)
+class Settings:
+    """The settings of one run. ``None`` leaves a value to the recipe and the data set.
 
+    The book's page of parameters explains each. Numbers may be given as text:
 
-_READERS: dict[str, Callable[[str, object], Any]] = {
-    **dict.fromkeys(("eps", "teacher_eps"), checks.number),
-    **dict.fromkeys(("lr", "step_size", "pixel_max"), checks.positive),
-    **dict.fromkeys(("epochs", "student_epochs", "steps"), checks.integer),
-    **dict.fromkeys(("test_samples", "image_size"), checks.integer),
-    **dict.fromkeys(("arch", "student_arch"), _arch),
-    **dict.fromkeys(("run_dir", "data_dir"), _folder),
-    "samples": partial(checks.integer, minimum=2),
-    "seed": partial(checks.integer, minimum=0),
-    "dataset": lambda name, value: check_dataset(value),
-    "device": lambda name, value: str(value),  # checked where the run starts, perhaps on a worker
-    "students": _students,
-    "recipe": _one_of(*RECIPES),
-    "norm": _one_of(*NORMS),
-    "base": _one_of("images", "noise"),
-    "precision": _one_of("float32", "bfloat16"),
-    "split": _one_of("test", "validation"),
-    "channels": _one_of("first", "last"),
-}
+    >>> Settings(eps="1/4", students="R, shuffled").eps
+    0.25
+    """
+
+    eps: float | None = setting(
+        None, checks.number, "The budget, such as `2`, `1e-3` or `8/255`, for pixels in [0, 1]"
+    )
+    dataset: str = setting(
+        "mnist-5k",
+        lambda _, value: check_dataset(value),
+        "A [named data set](#data-sets), or [a folder or `.npz` file](own_data.md)",
+    )
+    arch: str | None = setting(
+        None, _factory, "A [network](#networks), or [your own factory](own_network.md#your-network)"
+    )
+    recipe: str = setting("quick", one_of("quick", "cpu", "paper"), "A [recipe](#recipes)")
+    norm: str = _like(Attack, "norm", "l2")
+    seed: int = setting(
+        0,
+        partial(checks.integer, minimum=0),
+        "Decides the initial weights, batches and targets, but not the test split",
+    )
+    # Checked where the run starts, which may be on another machine.
+    device: str = setting(
+        "auto", lambda _, value: str(value), "`cpu`, `cuda` or `cuda:N`; `auto` takes a GPU if any"
+    )
+    run_dir: str = setting("runs", _folder, "Where [stages and results](long_runs.md) are kept")
+    data_dir: str = setting("data", _folder, "Where named data sets are found, or downloaded to")
+    students: tuple[str, ...] | None = setting(
+        None,
+        _students,
+        "Any of `R`, `D`, `U` (targets from all classes), `no_perturbation` and `shuffled`. The "
+        "controls take the first student's labels. By default R, D and both controls, or with two "
+        "classes U, R and both controls",
+    )
+    base: str = setting(
+        "images", one_of("images", "noise"), "`noise` perturbs uniform noise in place of the images"
+    )
+    student_arch: str | None = setting(None, _factory, "The students' network, if it is not `arch`")
+    teacher_eps: float = setting(
+        0.0, checks.number, "Above zero, the teacher trains on five-step attacks of this budget"
+    )
+    epochs: int | None = setting(None, checks.integer, "Sets `teacher_epochs` and `student_epochs`")
+    student_epochs: int | None = _like(Training, "epochs")
+    lr: float | None = setting(None, checks.positive, "Sets `teacher_lr` and `student_lr`")
+    steps: int | None = _like(Attack, "steps")
+    step_size: float | None = _like(Attack, "step_size")
+    precision: str | None = _like(Attack, "precision")
+    samples: int | None = setting(
+        None, partial(checks.integer, minimum=2), "Use only this many training images"
+    )
+    test_samples: int | None = setting(None, checks.integer, "Use only this many test images")
+    split: str = setting(
+        "test",
+        one_of("test", "validation"),
+        "`validation` scores on a fifth of the training images, held out. Tune with it",
+    )
+    image_size: int | None = setting(None, checks.integer, "Crop and resize images to this side")
+    pixel_max: float | None = setting(
+        None, checks.positive, "The value of white, where the data leaves it open"
+    )
+    channels: str | None = setting(
+        None, one_of("first", "last"), "`first` or `last`, where an array's shape leaves it open"
+    )
+    teacher: str | None = setting(
+        None, _teacher, "A function that returns [your trained model](own_network.md#your-teacher)"
+    )
+    student_keeps: tuple[str, ...] | None = setting(
+        None,
+        lambda _, value: tuple(map(str, checks.items(value))),
+        "The layers, or `all`, that [need not start from scratch](own_network.md#from-scratch)",
+    )
+    copies: int = setting(
+        1,
+        checks.integer,
+        "Perturbed copies of each image. Above one, each has its own target and a random start",
+    )
+    attack_batch_size: int | None = _like(Attack, "batch_size")
+    teacher_epochs: int | None = _like(Training, "epochs")
+    teacher_optimiser: str | None = _like(Training, "optimiser")
+    student_optimiser: str | None = _like(Training, "optimiser")
+    teacher_lr: float | None = _like(Training, "lr")
+    student_lr: float | None = _like(Training, "lr")
+    teacher_weight_decay: float | None = _like(Training, "weight_decay")
+    student_weight_decay: float | None = _like(Training, "weight_decay")
+    teacher_batch_size: int | None = _like(Training, "batch_size")
+    student_batch_size: int | None = _like(Training, "batch_size")
+    teacher_augment: str | None = _like(Training, "augment")
+    student_augment: str | None = _like(Training, "augment")
+
+    def __post_init__(self) -> None:
+        checks.read_settings(self)
+        for budget in (self.eps or 0, self.teacher_eps):
+            plan_search(budget, self.norm, (0.0, 1.0), self.steps or 1, self.step_size)
+
+    def given(self, holder: Any, prefix: str = "") -> dict[str, Any]:
+        """The values set for the dataclass ``holder``: as ``prefix + NAME``, or else as NAME."""
+        chosen = {name: value for name, value in vars(self).items() if value is not None}
+        return {
+            field.name: chosen[key]
+            for field in fields(holder)
+            for key in (field.name, prefix + field.name)
+            if key in chosen
+        }
+
+    @property
+    def pixels(self) -> PixelFormat:
+        return PixelFormat(**self.given(PixelFormat))

@@ -1,26 +1,31 @@
 """Many runs on a Dask cluster, gathered into one tidy table."""
 
 import itertools
+import logging
+import math
 import os
 import tempfile
 import threading
+import time
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
+from unittest.mock import patch
 
+import dask
 import pandas as pd
 import torch
 from dask.system import CPU_COUNT
-from distributed import Client, LocalCluster, as_completed, get_worker
+from distributed import Client, Future, LocalCluster, get_worker
 
 from advlib import checks
 from advlib.experiments.collect import tidy
 from advlib.experiments.run import run_experiment
 from advlib.experiments.settings import Settings
-from advlib.experiments.store import Report
+from advlib.experiments.stages import Report
 from advlib.hardware import check_device
 
 # Runs seed torch's global generators, so two must not share a process, whatever its threads.
@@ -36,7 +41,7 @@ class SweepFailed(RuntimeError):
 
 
 def grid(**values: Any) -> list[Settings]:
-    """Return the settings of every combination. ``students`` is one value, and the rest lists.
+    """Return the settings of every combination. Each is a list, but for those that hold one.
 
     >>> [(cell.eps, cell.seed) for cell in grid(eps="1, 2", seed=[0, 1])]
     [(1.0, 0), (1.0, 1), (2.0, 0), (2.0, 1)]
@@ -45,7 +50,7 @@ def grid(**values: Any) -> list[Settings]:
     # Seeds vary fastest, so that workers start on different teachers and do not wait for one.
     for name in sorted(values, key=lambda name: name == "seed"):
         checks.choice("setting", name, Settings.__dataclass_fields__)
-        single = name in ("students", "run_dir", "data_dir")
+        single = name in ("students", "student_keeps", "run_dir", "data_dir")
         lists[name] = [values[name]] if single else checks.items(values[name])
         if not lists[name]:
             raise ValueError(f"{name} must list at least one value")
@@ -60,6 +65,7 @@ def run_sweep(
     *,
     scheduler: str | None = None,
     workers: int | None = None,
+    patience: float = 3600,
     report: Report | None = None,
 ) -> pd.DataFrame:
     """Run each cell, and return a table with one row for each network of each cell.
@@ -67,10 +73,13 @@ def run_sweep(
     :param scheduler: the address of a Dask scheduler whose workers all see the cells' ``run_dir``.
         Without one, a cluster is started on this machine's loopback interface.
     :param workers: the size of that local cluster; by default, one for each GPU or core.
+    :param patience: the seconds to wait for a new worker once all have gone, as when batch jobs
+        reach their time limit. The cells that are left then fail.
     :raises SweepFailed: once every cell has ended, if any failed.
     """
     if not cells:
         raise ValueError("A sweep needs at least one cell")
+    patience = checks.positive("patience", patience)
     if scheduler and workers:
         raise ValueError("workers sizes the local cluster, so it cannot be set with a scheduler")
     cells = [
@@ -93,9 +102,14 @@ def run_sweep(
         _connect(scheduler, size) as client,
     ):
         futures = {client.submit(_run_cell, c, marker.name, gpus, pure=False): c for c in cells}
-        for done, future in enumerate(as_completed(futures, loop=client.loop), start=1):
+        for done, future in enumerate(_as_they_end(futures, client, patience), start=1):
             cell = futures[future]
             try:
+                if not future.done():
+                    raise TimeoutError(
+                        f"Every worker has gone, and none came in {patience:g} s. Did their jobs "
+                        "reach a time limit? Start workers and run the sweep again: it resumes."
+                    )
                 records[cell], remarks = future.result()
             except Exception as error:
                 remarks = [f"{type(error).__name__}: {error}"]
@@ -116,19 +130,36 @@ def _connect(scheduler: str | None, size: int) -> Iterator[Client]:
         with Client(scheduler, timeout=10, set_as_default=False) as client:
             yield client
         return
-    threads = str(max(1, CPU_COUNT // size))
+    threads = str(max(1, min(CPU_COUNT // size, torch.get_num_threads())))
+    limits = {f"{library}_NUM_THREADS": threads for library in ("OMP", "MKL", "OPENBLAS")}
     with (
+        # Workers import torch before they read `env`. Dask sets these earlier, in this process.
+        patch.dict(os.environ),
+        dask.config.set({f"distributed.nanny.pre-spawn-environ.{k}": v for k, v in limits.items()}),
         LocalCluster(
             n_workers=size,
             threads_per_worker=1,
             host="127.0.0.1",
             dashboard_address="127.0.0.1:0",  # None would listen on every interface
+            silence_logs=logging.ERROR,  # a worker that is slow to exit is no news
             memory_limit=0,  # an equal share would pause a worker that the machine has room for
-            env={"OMP_NUM_THREADS": threads, "MKL_NUM_THREADS": threads},
         ) as cluster,
         Client(cluster, set_as_default=False) as client,
     ):
         yield client
+
+
+def _as_they_end(futures: Iterable[Future], client: Client, patience: float) -> Iterator[Future]:
+    """Yield each future when it is done, or all that are left when the workers stay away."""
+    left, last_seen = list(futures), math.inf  # the first workers may queue as long as they like
+    while left:
+        if client.nthreads():
+            last_seen = time.monotonic()
+        abandoned = time.monotonic() - last_seen > patience
+        for future in [future for future in left if abandoned or future.done()]:
+            left.remove(future)
+            yield future
+        time.sleep(0.2)
 
 
 def _run_cell(cell: Settings, marker: str, gpus: int) -> tuple[dict[str, Any], list[str]]:

@@ -1,51 +1,95 @@
-"""Accuracy against the budget, with intervals over seeds."""
+"""Accuracy against whatever a sweep varied, with intervals over seeds."""
 
 from pathlib import Path
 
-import matplotlib.pyplot as plt
 import pandas as pd
+from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 from scipy import stats
 
+from advlib import checks
+from advlib.experiments.students import LABELS
 from advlib.presentation.experiment_plots import STUDENT_COLOURS
-from advlib.presentation.tables import STUDENT_NAMES
+from advlib.presentation.figure import subplots
+
+_OF_ONE_RUN = ("seed", "accuracy", "attack_success", "status", "path")
+_SUMMARY = ("network", "accuracy", "ci95", "seeds")
 
 
 def over_seeds(table: pd.DataFrame) -> pd.DataFrame:
     """Return the mean accuracy of each group of rows that differ only in the seed.
 
-    ``error`` is half the width of Student's 95% interval, and is missing for a single seed.
+    ``ci95`` is half the width of Student's 95% interval, and is missing for a single seed.
     """
-    keys = [c for c in table if c not in ("seed", "accuracy", "attack_success", "status")]
+    keys = [column for column in table if column not in _OF_ONE_RUN]
+    table = table.drop_duplicates([*keys, "seed", "accuracy"])  # runs may share a network
+    if (twice := table.duplicated([*keys, "seed"], keep=False)).any():
+        raise ValueError(
+            "These rows have the same settings and seed, so their data, code or first student "
+            f"differ. Keep one, or add a column that tells them apart:\n{table[twice].to_string()}"
+        )
     groups = table.groupby(keys, sort=False, dropna=False)["accuracy"]
-    summary = groups.agg(accuracy="mean", error="sem", seeds="size").reset_index()
-    summary["error"] *= stats.t.ppf(0.975, summary["seeds"] - 1)
+    summary = groups.agg(accuracy="mean", ci95="sem", seeds="size").reset_index()
+    summary["ci95"] *= stats.t.ppf(0.975, summary["seeds"] - 1)
     return summary
 
 
-def plot_sweep(table: pd.DataFrame) -> None:
-    """One panel for each data set, network and other setting that varies."""
+def plot_sweep(table: pd.DataFrame, x: str | None = None) -> Figure:
+    """Plot accuracy against the setting ``x``, with a panel for each value of the others.
+
+    By default ``x`` is the budget if that was varied, and else the setting with the most values.
+    """
     summary = over_seeds(table)
-    keys = [c for c in summary if c not in ("eps", "network", "accuracy", "error", "seeds")]
-    panels = list(summary.groupby(keys, sort=False, dropna=False))
+    names = summary[[column for column in summary if column not in _SUMMARY]].map(_name)
+    names["dataset"] = summary["dataset"]
+    counts = names.nunique()
+    # Each norm and data set has its own default budget, which is no sweep over budgets.
+    swept = names.groupby(["dataset", "norm"])["eps"].nunique().max() > 1 or counts.max() == 1
+    x = checks.choice("x", x or ("eps" if swept else counts.drop("eps").idxmax()), list(names))
+    keys = [key for key in names if key != x and (swept or key != "eps")]
+    numeric = pd.api.types.is_numeric_dtype(summary[x]) and summary[x].notna().all()
+    summary["x"] = summary[x] if numeric else names[x].map(_short_path)
+
+    panels = list(summary.groupby([names[key] for key in keys], sort=False))
     columns = min(len(panels), 2)
     rows = -(-len(panels) // columns)
-    figure, grid = plt.subplots(rows, columns, figsize=(7, 0.6 + 3 * rows), squeeze=False)
+    figure, grid = subplots(rows, columns, figsize=(7, 0.6 + 3 * rows), squeeze=False)
     legend = {}
     for axes, (values, panel) in zip(grid.flat, panels, strict=False):
-        for network, curve in panel.sort_values("eps").groupby("network", sort=False):
-            legend[STUDENT_NAMES[network]] = axes.errorbar(
-                *(curve[column] for column in ("eps", "accuracy", "error")),
+        for network, curve in panel.groupby("network", sort=False):
+            curve = curve.sort_values("x") if numeric else curve
+            legend[LABELS[network]] = axes.errorbar(
+                *(curve[column] for column in ("x", "accuracy", "ci95")),
                 color=STUDENT_COLOURS[network],
+                linestyle="-" if numeric else "none",
                 marker="o",
                 markersize=4,
                 capsize=3,
             )
-        dataset, arch, norm, *others = values
-        extra = [f"{key} {value}" for key, value in zip(keys[3:], others, strict=True)]
-        axes.set_title(", ".join([Path(dataset).name, arch, *extra]), parse_math=False)
-        axes.set(xlabel=f"budget ε ({norm})", ylabel="accuracy on clean test images", ylim=(0, 1))
+        shown = [
+            _short_path(value) if key in ("dataset", "arch") else f"{key} {value}"
+            for key, value in zip(keys, values, strict=True)
+            if key != "norm" or x != "eps"
+        ]
+        axes.set_title(", ".join(shown), parse_math=False, wrap=True)
+        label = f"budget ε ({panel['norm'].iloc[0]})" if x == "eps" else x.replace("_", " ")
+        axes.set(xlabel=label, ylabel="accuracy on clean test images", ylim=(0, 1))
         axes.yaxis.set_major_formatter(PercentFormatter(1))
+        if not numeric:
+            axes.margins(x=0.2)
+            for tick in axes.get_xticklabels():
+                tick.set_parse_math(False)
+        elif 0 < 50 * panel["x"].min() < panel["x"].max():
+            axes.set_xscale("log")
     for unused in grid.flat[len(panels) :]:
         unused.set_visible(False)
     figure.legend(legend.values(), legend, loc="outside lower center", ncols=3)
+    return figure
+
+
+def _name(value: object) -> str:
+    return "default" if pd.isna(value) else f"{value:g}" if isinstance(value, float) else str(value)
+
+
+def _short_path(name: str) -> str:
+    return "/".join(Path(name).parts[-2:]) if Path(name).is_absolute() else name

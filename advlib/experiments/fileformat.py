@@ -4,6 +4,7 @@ import hashlib
 import json
 import os
 import uuid
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -27,6 +28,15 @@ class Stored:
     tensors: dict[str, Tensor]
     info: dict[str, Any]
 
+    def group(self, name: str) -> dict[str, Tensor]:
+        """The tensors that are stored as ``name/KEY``, under their keys."""
+        start = f"{name}/"
+        return {k.removeprefix(start): v for k, v in self.tensors.items() if k.startswith(start)}
+
+
+def grouped(name: str, tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:
+    return {f"{name}/{key}": tensor for key, tensor in tensors.items()}
+
 
 def write_atomically(path: Path, content: bytes) -> None:
     unfinished = path.with_name(f"{path.name}.{uuid.uuid4().hex}.partial")
@@ -46,9 +56,28 @@ def write_atomically(path: Path, content: bytes) -> None:
         unfinished.unlink(missing_ok=True)
 
 
+def link(source: Path, path: Path) -> None:
+    """Give a file a second name, which outlives the first. Not every file system has hard links."""
+    try:
+        path.hardlink_to(source)
+    except OSError:
+        if not (path.exists() and path.samefile(source)):
+            write_atomically(path, source.read_bytes())
+
+
 def write_json(path: Path, record: dict[str, Any]) -> None:
     text = json.dumps({"format_version": FORMAT_VERSION, **record}, indent=1, allow_nan=False)
     write_atomically(path, f"{text}\n".encode())
+
+
+def read_json(path: Path) -> dict[str, Any]:
+    try:
+        record = json.loads(path.read_bytes())
+        version = record["format_version"]
+    except (ValueError, KeyError, TypeError) as error:
+        raise DamagedFile(f"{path} is damaged or was not written by advlib ({error})") from error
+    _check_version(path, version)
+    return record
 
 
 def save(path: Path, stored: Stored) -> None:
@@ -71,13 +100,17 @@ def load(path: Path) -> Stored:
         version, info, checksum = int(header["format_version"]), header["info"], header["sha256"]
     except (safetensors.SafetensorError, KeyError, ValueError) as error:
         raise DamagedFile(f"{path} is damaged or was not written by advlib ({error})") from error
+    _check_version(path, version)
+    if checksum != _checksum(tensors, info):
+        raise DamagedFile(f"{path} is damaged (its checksum does not match)")
+    return Stored(tensors, json.loads(info))
+
+
+def _check_version(path: Path, version: int) -> None:
     if version != FORMAT_VERSION:
         raise DamagedFile(
             f"{path} has format version {version}, and this advlib reads version {FORMAT_VERSION}"
         )
-    if checksum != _checksum(tensors, info):
-        raise DamagedFile(f"{path} is damaged (its checksum does not match)")
-    return Stored(tensors, json.loads(info))
 
 
 def _checksum(tensors: dict[str, Tensor], info: str) -> str:

@@ -1,0 +1,44 @@
+"""What a run does and does not show."""
+
+from scipy.stats import binomtest
+
+from advlib.experiments.result import Result
+from advlib.experiments.students import CONTROLS, LABELS, TARGETS
+
+
+def findings(result: Result) -> dict[str, tuple[bool, str]]:
+    """For each student, whether the run shows that perturbations taught it, and why or why not.
+
+    Chance is not the bar. A constant answer earns the largest class's share, and a network that
+    learnt only noise can still sort the classes by luck. So a student must beat the constant
+    answer, and the best epoch of controls that had its own labels, by its 95% interval and theirs.
+    """
+    tested, students = result.record["data"]["test"], result.record["settings"]["students"]
+    labels = result.networks["clean"].labels
+    if labels is None:
+        raise ValueError("This run was stored without its test labels. Run it again.")
+
+    def interval(share: float) -> tuple[float, float]:
+        return binomtest(round(share * tested), tested).proportion_ci(method="wilson")
+
+    constant = int(labels.bincount().max()) / tested
+    curves = [result.networks[name].test_accuracies for name in students if name in CONTROLS]
+    found = {}
+    for name in (name for name in students if name in TARGETS):
+        low, taught = interval(result.accuracy[name])[0], False
+        if low <= constant:
+            text = "does not clearly beat always answering the largest class."
+        elif name != students[0] or not curves:
+            text = f"has no control of its own to beat. For one, set students to {name},shuffled."
+        elif low <= interval(max(map(max, curves)))[1]:
+            text = "does not clearly beat its controls."
+        else:
+            taught, text = (
+                True,
+                "learnt from the perturbations: it beats its controls, and any constant answer.",
+            )
+        found[name] = taught, f"{LABELS[name].replace('student', 'Student')} {text}"
+    if kept := result.record.get("students_kept"):
+        start = f"The students did not start from scratch: they kept {', '.join(kept[:3])}"
+        found["start"] = False, f"{start} ({len(kept)} tensors in all), as student_keeps asked."
+    return found

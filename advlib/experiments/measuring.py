@@ -1,0 +1,49 @@
+"""The third step: score a network."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import torch
+from scipy.stats import binomtest
+from torch import Tensor, nn
+
+from advlib.classifier import predict
+
+
+@dataclass(frozen=True, eq=False)
+class Score:
+    """How a network did on labelled samples."""
+
+    accuracy: float  #: the share that it classified correctly
+    interval: tuple[float, float]  #: Wilson's, at 95%, for the luck of the samples
+    baseline: float  #: what always answering the largest class would score
+    predictions: Tensor = field(repr=False)  #: its answer to each sample
+
+
+def measure(model: nn.Module, x: Tensor, y: Tensor) -> Score:
+    """Score ``model`` on the samples ``x`` with classes ``y``. It is left as it came."""
+    x, y = as_samples(x, y)
+    predictions = predict(model, x).cpu()
+    right = int((predictions == y).sum())
+    low, high = binomtest(right, len(y)).proportion_ci(method="wilson")
+    largest = int(y.bincount().max())
+    return Score(right / len(y), (float(low), float(high)), largest / len(y), predictions)
+
+
+def as_samples(x: Any, y: Any, classes: int | None = None) -> tuple[Tensor, Tensor]:
+    """Check a step's samples and labels. The labels come back as integers on the CPU."""
+    x, y = torch.as_tensor(x).detach(), torch.as_tensor(y).detach().cpu()
+    if x.ndim < 2 or not len(x) or y.shape not in ((len(x),), (len(x), 1)):
+        raise ValueError(
+            "x must be a batch of shape (N, ...), with one label for each sample; "
+            f"got shapes {tuple(x.shape)} and {tuple(y.shape)}"
+        )
+    if not x.is_floating_point():
+        raise ValueError(f"x must hold floats, not {x.dtype}; divide 8-bit images by 255")
+    if not torch.stack(x.aminmax()).isfinite().all():
+        raise ValueError("x holds NaN or infinite values")
+    labels = y.long()
+    if (labels != y).any() or labels.min() < 0 or (classes and labels.max() >= classes):
+        last = f" to {classes - 1}" if classes else ""
+        raise ValueError(f"Classes are numbered from 0{last}; got {y.unique()[:12].tolist()}")
+    return x, labels.flatten()

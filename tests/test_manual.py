@@ -1,0 +1,106 @@
+"""The manual's examples run as printed, and so do those of the first release's manual."""
+
+import re
+import shlex
+import sys
+from dataclasses import fields
+from pathlib import Path
+from types import SimpleNamespace
+
+import jupytext
+import matplotlib.pyplot as plt
+import numpy as np
+import pytest
+import torchvision
+import yaml
+from PIL import Image
+
+from advlib import Settings
+
+ROOT = Path(__file__).parents[1]
+PAGES = ["README.md", "tests/data/manual-v1.md"] + [
+    f"book/{name}.md"
+    for name in (
+        "own_network",
+        "own_experiment",
+        "long_runs",
+        "parameters",
+        "figures",
+        "contributing",
+    )
+]
+BLOCK = re.compile(r"(?:Save\sthis\sas\s`(\w+\.py)`[^`]*)?```(python|bash)\n(.*?)```", re.DOTALL)
+# A command's run is cut to this size, unless it chooses its own.
+SHORT = {"samples": 40, "test_samples": 10, "epochs": 1, "steps": 1}
+
+
+@pytest.fixture(scope="module")
+def home(tmp_path_factory):
+    """One folder for all pages, so that a run which two of them print is computed once."""
+    folder, draws = tmp_path_factory.mktemp("home"), np.random.default_rng(0)
+    for index in range(60):
+        path = folder / "my_images" / ("cat", "dog")[index % 2] / f"{index}.png"
+        path.parent.mkdir(parents=True, exist_ok=True)
+        Image.fromarray(draws.integers(0, 256, (40, 48, 3), dtype=np.uint8)).save(path)
+    return folder
+
+
+def untrained_resnet(name, pretrained):
+    model = torchvision.models.resnet.ResNet(torchvision.models.resnet.BasicBlock, [1] * 4)
+    model.pretrained_cfg = {"mean": (0.5,) * 3, "std": (0.25,) * 3}
+    return model
+
+
+def code_cells(notebook):
+    cells = jupytext.read((ROOT / notebook).with_suffix(".py")).cells
+    return [cell.source for cell in cells if cell.cell_type == "code"]
+
+
+def defaults(notebook):
+    declared = {}
+    exec(code_cells(notebook)[0], {}, declared)
+    return declared
+
+
+def run_command(line):
+    """Check a command's parameters and, for Figure 1 on data that is at hand, run its cells."""
+    _, notebook, *words = shlex.split(line, comments=True)
+    if notebook.startswith("--"):
+        return
+    chosen = {}
+    for place, word in enumerate(words):
+        if word == "-p":
+            chosen[words[place + 1]] = yaml.safe_load(words[place + 2])
+        elif word == "-y":
+            chosen |= yaml.safe_load(words[place + 1])
+    assert set(chosen) <= set(defaults(notebook)), line
+    if "fig1" in notebook and chosen.get("dataset", "my_images") == "my_images":
+        namespace = defaults(notebook) | SHORT | chosen
+        for source in code_cells(notebook)[1:]:
+            exec(source, namespace)
+        assert namespace["result"].path.exists()
+
+
+@pytest.mark.parametrize("page", PAGES)
+def test_every_example_runs(page, home, monkeypatch):
+    monkeypatch.chdir(home)
+    monkeypatch.syspath_prepend(home)
+    monkeypatch.setenv("ADVLIB_QUIET", "1")
+    monkeypatch.setattr(plt, "show", lambda: plt.close("all"))
+    monkeypatch.setitem(sys.modules, "timm", SimpleNamespace(create_model=untrained_resnet))
+    namespace, blocks = {"__name__": "__main__"}, BLOCK.findall((ROOT / page).read_text("utf-8"))
+    assert blocks
+    with plt.rc_context():
+        for file, language, source in blocks:
+            if file:
+                (home / file).write_text(source)
+                monkeypatch.syspath_prepend(home)  # also clears the import caches
+            if language == "bash":
+                for line in re.findall(r"(?m)^papermill .*", source.replace("\\\n", "")):
+                    run_command(line)
+            elif "dask_jobqueue" not in source and (not file or "-v1" in page):
+                exec(source, namespace)  # the first manual also used its saved file's names
+
+
+def test_figure_1_has_a_parameter_for_each_setting():
+    assert defaults("notebooks/fig1.py") == {f.name: f.default for f in fields(Settings)}

@@ -1,0 +1,194 @@
+"""Users' teachers and factories, and the promise that students start from scratch."""
+
+import copy
+from dataclasses import replace
+
+import pytest
+import torch
+from torch import nn
+
+from advlib import run_experiment
+from advlib.experiments.evidence import findings
+from advlib.experiments.fingerprint import fingerprint
+
+pytestmark = pytest.mark.filterwarnings("ignore::FutureWarning")
+
+
+def network(shape=(1, 12, 12), classes=3):
+    backbone = nn.Sequential(nn.Conv2d(1, 16, 3), nn.BatchNorm2d(16), nn.ReLU())
+    return nn.Sequential(backbone, nn.Dropout(0.1), nn.Flatten(), nn.Linear(1600, classes))
+
+
+@pytest.fixture
+def own(small):
+    return replace(small, arch=None, lr=0.005)
+
+
+@pytest.fixture
+def trained(own, bars):
+    return run_experiment(own, data=bars, factory=network).networks["clean"].model
+
+
+class Wrapped(nn.Module):
+    def __init__(self, inner):
+        super().__init__()
+        self.inner = inner
+
+    def forward(self, x):
+        return {"logits": self.inner(x)}
+
+
+@pytest.mark.parametrize("wrap", [lambda model: model, Wrapped])
+@pytest.mark.parametrize("precision", [None, "bfloat16"])
+def test_a_given_teacher_is_never_trained_or_changed(small, bars, trained, wrap, precision, device):
+    teacher = wrap(trained).train()
+    before = fingerprint(teacher)
+    settings = replace(small, precision=precision, device=device)
+    result = run_experiment(settings, data=bars, teacher=teacher)
+    assert fingerprint(teacher) == before and all(p.grad is None for p in teacher.parameters())
+    assert result.networks["clean"].model is teacher and result.accuracy["clean"] == 1
+    assert (result.plan.teacher, result.plan.student_arch) == (None, "linear")
+    assert result.record["students_kept"] == []
+
+
+def test_a_given_teacher_teaches_what_it_did_in_its_own_run(own, bars, trained):
+    first = run_experiment(own, data=bars, factory=network)
+    second = run_experiment(own, data=bars, factory=network, teacher=trained)
+    assert torch.equal(first.perturbed().images, second.perturbed().images)
+
+
+@pytest.mark.parametrize(
+    ("settings", "teacher", "cause"),
+    [
+        ({"teacher_epochs": 3}, network(), "never trained"),
+        ({}, network(classes=1000), "each of the 3 classes"),
+        ({}, network, "torch.nn.Module"),
+    ],
+)
+def test_a_bad_teacher_names_its_cause(small, bars, settings, teacher, cause):
+    with pytest.raises(ValueError, match=cause):
+        run_experiment(replace(small, **settings), data=bars, teacher=teacher)
+
+
+def whole(trained):
+    return copy.deepcopy(trained)
+
+
+def backbone(trained):
+    return nn.Sequential(copy.deepcopy(trained[0]), *network()[1:])
+
+
+def statistics(trained):
+    model = network()
+    model[0][1].running_mean.copy_(trained[0][1].running_mean)
+    return model
+
+
+def one_row(trained):
+    model = network()
+    model[3].weight.data[0] = trained[3].weight.data[0]
+    return model
+
+
+def jittered(trained):
+    model = network()
+    model[3].weight.data.mul_(0.1).add_(trained[3].weight.data)
+    return model
+
+
+@pytest.mark.parametrize("start", [whole, backbone, statistics, one_row, jittered])
+def test_a_student_never_starts_from_trained_weights_unasked(own, bars, trained, start, tmp_path):
+    settings = replace(own, run_dir=tmp_path / "new")
+    with pytest.raises(ValueError, match="from scratch.*teacher="):
+        run_experiment(settings, data=bars, factory=lambda shape, classes: start(trained))
+    assert not (tmp_path / "new").exists()
+
+
+def test_weights_that_are_kept_by_name_are_in_the_result(own, bars, trained):
+    def run(keeps, start):
+        settings = replace(own, student_keeps=keeps)
+        return run_experiment(settings, data=bars, factory=lambda shape, classes: start(trained))
+
+    result = run("0", backbone)
+    assert "0.0.weight" in result.record["students_kept"]
+    assert "did not start from scratch" in findings(result)["start"][1]
+    with pytest.raises(ValueError, match="no seed changes 3.weight"):
+        run("0", whole)
+    with pytest.raises(ValueError, match="Cannot keep 'body'"):
+        run("body", backbone)
+
+
+def test_a_shared_frozen_backbone_is_refused_even_if_kept(own, bars, trained):
+    shared = trained[0].requires_grad_(False)
+    with pytest.raises(ValueError, match="share 0.0.weight"):
+        run_experiment(
+            replace(own, student_keeps="all"),
+            data=bars,
+            factory=lambda shape, classes: nn.Sequential(shared, *network()[1:]),
+        )
+
+
+class Normalising(nn.Linear):
+    def __init__(self, in_place):
+        super().__init__(144, 3)
+        self.in_place = in_place
+        self.register_buffer("window", torch.hann_window(12) + 1)  # fixed, and not learnt
+
+    def forward(self, x):
+        x = x.sub_(0.3).div_(self.window) if self.in_place else (x - 0.3) / self.window
+        return super().forward(x.flatten(1))
+
+
+def test_normalising_in_place_changes_nothing(own, bars):
+    settings = replace(own, teacher_eps=0.1)
+    first, second = (
+        run_experiment(settings, data=bars, factory=lambda s, c, i=i: Normalising(i))
+        for i in (True, False)
+    )
+    assert torch.equal(first.data.x_test, second.data.x_test)
+    assert torch.equal(first.perturbed().images, second.perturbed().images)
+    assert first.networks["R"].losses == second.networks["R"].losses
+
+
+class Sometimes(nn.Linear):
+    def forward(self, x):
+        return x if self.training and torch.rand(()) < 0.5 else x + super().forward(x)
+
+
+@pytest.mark.parametrize("optimiser", ["sgd", "adamw"])
+@pytest.mark.parametrize(
+    "layers",
+    [
+        lambda: [nn.Unflatten(1, (1, 1)), nn.Conv3d(1, 2, (1, 3, 3))],
+        lambda: [nn.utils.spectral_norm(nn.Conv2d(1, 2, 3)), nn.BatchNorm2d(2)],
+        lambda: [nn.utils.parametrizations.spectral_norm(nn.Conv2d(1, 2, 3)), nn.BatchNorm2d(2)],
+        lambda: [Sometimes(12, 12), Sometimes(12, 12), Sometimes(12, 12)],
+    ],
+    ids=["Conv3d", "spectral_norm", "parametrised", "skipped"],
+)
+def test_unusual_layers_train(own, bars, layers, optimiser):
+    result = run_experiment(
+        replace(own, teacher_optimiser=optimiser, teacher_batch_size=4, teacher_epochs=4),
+        data=bars,
+        factory=lambda shape, classes: nn.Sequential(*layers(), nn.Flatten(), nn.LazyLinear(3)),
+    )
+    assert result.accuracy["clean"] > 0.9
+
+
+SHARED = nn.Sequential(nn.Flatten(), nn.Linear(144, 3))
+
+
+@pytest.mark.parametrize(
+    ("factory", "cause"),
+    [
+        (lambda: None, r"factory\(shape, classes\)"),
+        (lambda shape, classes: None, "torch.nn.Module"),
+        (lambda shape, classes: nn.Linear(5, 3), "fails on samples"),
+        (lambda shape, classes: nn.Flatten(), "3 classes"),
+        (SHARED, "teacher="),
+        (lambda shape, classes: SHARED, "new network"),
+    ],
+)
+def test_a_bad_factory_names_its_cause(small, bars, factory, cause):
+    with pytest.raises(ValueError, match=cause):
+        run_experiment(replace(small, arch=None), data=bars, factory=factory)

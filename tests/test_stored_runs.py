@@ -1,0 +1,150 @@
+"""Stored runs come back whole: moved, without their data, and from the first release."""
+
+import json
+import shutil
+import subprocess
+import sys
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+from scipy import stats
+from torch import nn
+
+from advlib import load_perturbed, load_result, load_runs, measure, run_experiment
+from advlib.data import load_data
+from advlib.experiments.collect import tidy
+from advlib.experiments.fileformat import DamagedFile
+from advlib.presentation import experiment_plots as plots
+from advlib.presentation.sweep_plots import over_seeds, plot_sweep
+
+DATA = Path(__file__).parent / "data"
+
+
+def flat(shape, classes):
+    return nn.Sequential(nn.Flatten(), nn.Linear(144, classes))
+
+
+def test_a_moved_folder_loads_in_a_new_process_without_data_or_stages(small, bars, tmp_path):
+    result = run_experiment(replace(small, arch="resnet"), data=bars)
+    shutil.move(result.path.parent, tmp_path / "moved")
+    shutil.rmtree(small.run_dir)
+    script = """
+import advlib, json, torch
+result = advlib.load_result("moved/result.json")
+print(json.dumps([result.accuracy, result.networks["R"].model(torch.ones(1, 1, 12, 12)).tolist()]))
+"""
+    accuracy, logits = json.loads(
+        subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path)
+    )
+    assert accuracy == result.accuracy
+    torch.testing.assert_close(
+        torch.tensor(logits), result.networks["R"].model(torch.ones(1, 1, 12, 12))
+    )
+
+
+def test_own_networks_need_their_factory_and_their_accuracies_do_not(small, bars):
+    teacher = flat(None, 3)
+    result = run_experiment(replace(small, arch=None), data=bars, factory=flat, teacher=teacher)
+    bare = load_result(result.path.parent)
+    assert bare.accuracy == result.accuracy and bare.plan.student == result.plan.student
+    for name, keyword in [("R", "factory="), ("clean", "teacher=")]:
+        with pytest.raises(ValueError, match=keyword):
+            bare.networks[name].model(None)
+    other = flat(None, 3)
+    loaded = load_result(result.path, flat, teacher=other)
+    for name, network in loaded.networks.items():
+        assert torch.equal(network.model[1].weight, result.networks[name].model[1].weight)
+    assert not torch.equal(other[1].weight, teacher[1].weight)
+
+
+def test_a_run_of_the_first_release_opens_whole(bars):
+    """That release wrote this folder, from the `bars` images and the factory `flat`."""
+    (path,) = (DATA / "runs-v1").glob("*/result.json")
+    result, data = load_result(path, flat), load_data(bars)
+    assert result.plan.teacher.augment == "none" and result.plan.attack.eps == 6
+    for name, network in result.networks.items():
+        score = measure(network.model, data.x_test, data.y_test)
+        assert score.accuracy == result.accuracy[name] and len(network.losses) == 2
+        assert torch.equal(score.predictions, network.predictions)
+    perturbed = result.perturbed()
+    assert (
+        measure(result.networks["clean"].model, perturbed.images, perturbed.targets).accuracy == 1
+    )
+    assert load_runs(path)["accuracy"].tolist() == [1, 0, 0]
+
+
+def test_a_perturbed_set_of_the_first_release_opens():
+    """The file was written by this package, from random pixels in three classes."""
+    stored = load_perturbed(DATA / "perturbed-v1.safetensors")
+    assert stored.images.shape == (4, 1, 8, 8) and stored.settings["targets"] == "D"
+    assert torch.equal(stored.targets, (stored.labels + 1) % 3)
+
+
+@pytest.mark.parametrize("text", ["{", "[]", '{"format_version": 2}'])
+def test_a_file_that_is_no_result_is_named(tmp_path, text):
+    (tmp_path / "result.json").write_text(text)
+    for load in (load_result, load_runs):
+        with pytest.raises(DamagedFile, match="result.json"):
+            load(tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("name", "values", "label"),
+    [
+        ("eps", [1, 2], "budget ε (l2)"),
+        ("student_lr", [0.01, 0.1], "student lr"),
+        ("student_epochs", [None, 3], "student epochs"),
+        ("norm", ["l2", "linf"], "norm"),
+    ],
+)
+def test_stored_runs_are_one_table_that_plots_against_what_varied(small, bars, name, values, label):
+    for value in values:
+        for seed in (0, 1):
+            run_experiment(replace(small, seed=seed, **{name: value}), data=bars)
+    table = load_runs(small.run_dir)
+    assert len(table) == 8 and table["path"].nunique() == 4
+    (axes,) = plot_sweep(table).axes
+    assert axes.get_xlabel() == label and len(axes.containers[1][0].get_xdata()) == 2
+
+
+def test_the_interval_is_students_and_counts_each_seed_once(small, bars):
+    table = load_runs(run_experiment(small, data=bars).path).iloc[[1] * 4]
+    table = table.assign(seed=[0, 1, 2, 2], accuracy=[0.5, 0.6, 0.9, 0.9])
+    (row,) = over_seeds(table).itertuples()
+    expected = stats.ttest_1samp([0.5, 0.6, 0.9], 0).confidence_interval()
+    assert np.allclose([row.accuracy - row.ci95, row.accuracy + row.ci95], expected)
+    with pytest.raises(ValueError, match="same settings and seed"):
+        over_seeds(table.assign(seed=0))
+
+
+def test_plots_are_figures_that_save_with_real_fonts(small, bars, tmp_path):
+    result = run_experiment(small, data=bars)
+    loaded = load_result(result.path)
+    for figure in (
+        plots.plot_examples(result, "R"),
+        plots.plot_learning_curves(loaded),
+        plots.plot_confusions(loaded),
+        plot_sweep(load_runs(result.path)),
+    ):
+        figure.savefig(tmp_path / "figure.pdf")
+        content = (tmp_path / "figure.pdf").read_bytes()
+        assert b"/FontFile2" in content and b"/Type3" not in content
+
+
+def test_the_recorder_writes_runs_that_the_book_can_read(small, bars, tmp_path, monkeypatch):
+    monkeypatch.syspath_prepend(Path(__file__).parents[1] / "tools")
+    import record
+
+    np.savez(tmp_path / "set.npz", x_train=bars[0], y_train=bars[1])
+    cells = [replace(small, dataset=tmp_path / "set.npz", seed=seed) for seed in (0, 1)]
+    monkeypatch.setattr(record, "experiments", lambda *_: cells)
+    monkeypatch.setattr(record, "BOOK_RESULTS", tmp_path)
+    monkeypatch.setattr(sys, "argv", ["record.py", "tiny", "--run-dir", small.run_dir])
+    record.main()
+    text = (tmp_path / "tiny.json").read_text()
+    expected = [share for cell in cells for share in run_experiment(cell).accuracy.values()]
+    assert tidy(json.loads(text)["runs"])["accuracy"].tolist() == expected
+    assert str(tmp_path) not in text and json.loads(text)["command"].endswith("record.py tiny")
