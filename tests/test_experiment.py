@@ -43,7 +43,7 @@ def test_budgets_as_people_type_them(typed, eps):
         ({"epochs": 1.5}, "epochs"),
         ({"seed": -1}, "seed"),
         ({"device": "cuda:99"}, "no such GPU.*auto, cpu"),
-        ({"samples": 10**6}, "only 4000"),
+        ({"samples": 10**6}, "holds 4000"),
     ],
 )
 def test_bad_settings_name_their_cause(tmp_path, setting, cause):

@@ -111,7 +111,7 @@ def test_weights_that_are_kept_by_name_are_in_the_result(own, bars, trained):
 
     result = run("0", backbone)
     assert "0.0.weight" in result.record["students_kept"]
-    assert "did not start from scratch" in findings(result)["start"][1]
+    assert "did not start from scratch" in findings(result)["R"][1]
     with pytest.raises(ValueError, match="no seed changes 3.weight"):
         run("0", whole)
     with pytest.raises(ValueError, match="Cannot keep 'body'"):
@@ -126,6 +126,15 @@ def test_a_shared_frozen_backbone_is_refused_even_if_kept(own, bars, trained):
             data=bars,
             factory=lambda shape, classes: nn.Sequential(shared, *network()[1:]),
         )
+
+
+def test_a_trained_network_that_is_not_registered_is_found(own, bars, trained):
+    class Head(nn.Linear):
+        def forward(self, x):
+            return super().forward(trained(x))
+
+    with pytest.raises(ValueError, match="unregistered.*teacher="):
+        run_experiment(own, data=bars, factory=lambda shape, classes: Head(3, 3))
 
 
 class Normalising(nn.Linear):

@@ -76,6 +76,14 @@ def test_a_run_of_the_first_release_opens_whole(bars):
     assert load_runs(path)["accuracy"].tolist() == [1, 0, 0]
 
 
+def test_its_accuracies_outlive_its_stages(tmp_path):
+    shutil.copy(*(DATA / "runs-v1").glob("*/result.json"), tmp_path)
+    result = load_result(tmp_path)
+    assert result.accuracy["clean"] == 1
+    with pytest.raises(FileNotFoundError, match="stages.network-"):
+        result.networks["R"].model(None)
+
+
 def test_a_perturbed_set_of_the_first_release_opens():
     """The file was written by this package, from random pixels in three classes."""
     stored = load_perturbed(DATA / "perturbed-v1.safetensors")

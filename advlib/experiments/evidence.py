@@ -23,6 +23,8 @@ def findings(result: Result) -> dict[str, tuple[bool, str]]:
 
     constant = int(labels.bincount().max()) / tested
     curves = [result.networks[name].test_accuracies for name in students if name in CONTROLS]
+    kept = result.record["students_kept"]
+    start = f" It did not start from scratch, but kept {kept[0]} and so on." if kept else ""
     found = {}
     for name in (name for name in students if name in TARGETS):
         low, taught = interval(result.accuracy[name])[0], False
@@ -37,8 +39,5 @@ def findings(result: Result) -> dict[str, tuple[bool, str]]:
                 True,
                 "learnt from the perturbations: it beats its controls, and any constant answer.",
             )
-        found[name] = taught, f"{LABELS[name].replace('student', 'Student')} {text}"
-    if kept := result.record.get("students_kept"):
-        start = f"The students did not start from scratch: they kept {', '.join(kept[:3])}"
-        found["start"] = False, f"{start} ({len(kept)} tensors in all), as student_keeps asked."
+        found[name] = taught, f"{LABELS[name].replace('student', 'Student')} {text}{start}"
     return found

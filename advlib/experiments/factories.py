@@ -11,6 +11,8 @@ from torch import Tensor, nn
 
 from advlib import checks
 from advlib.classifier import class_scores, evaluating, logits_of, placement
+from advlib.experiments.fingerprint import parameters_in_reach
+from advlib.experiments.identity import is_plain
 from advlib.nets import NETWORKS, Factory, Shape
 from advlib.seeds import seeded
 
@@ -100,9 +102,7 @@ def factory_like(model: nn.Module, keep: Collection[str]) -> Factory:
 
 def check_fresh(factory: Factory, shape: Shape, classes: int, keep: Collection[str]) -> list[str]:
     """Refuse weights that no seed changes, unless they are in ``keep``. Return those that are."""
-    first, second = (
-        build(factory, shape, classes, seed).state_dict(keep_vars=True) for seed in (0, 1)
-    )
+    first, second = (_weights(build(factory, shape, classes, seed)) for seed in (0, 1))
     for part in keep:
         if not any(is_kept(name, [part]) for name in first):
             raise ValueError(f"Cannot keep {part!r}: the network has {', '.join(list(first)[:8])}…")
@@ -128,6 +128,13 @@ def check_fresh(factory: Factory, shape: Shape, classes: int, keep: Collection[s
             "name their layers, or all, in student_keeps (in keep, for advlib.fit)."
         )
     return carried
+
+
+def _weights(model: nn.Module) -> dict[str, Any]:
+    """The network's state, with any parameters that it reaches through a global or a list."""
+    own = set(map(id, model.parameters()))
+    others = [] if is_plain(model) else [p for p in parameters_in_reach(model) if id(p) not in own]
+    return model.state_dict(keep_vars=True) | {f"unregistered.{n}": p for n, p in enumerate(others)}
 
 
 def _alike(first: Tensor, second: Tensor, limit: int) -> bool:

@@ -22,9 +22,12 @@ import torch
 
 def fingerprint(*values: object, follow: str = "") -> str:
     """Digest ``values``. The module ``follow`` has its package followed even if it is installed."""
-    walk = _Walk({"advlib", _package(follow)} - {"torch"})
-    walk.add(values)
-    return walk.digest.hexdigest()
+    return _Walk(values, follow).digest.hexdigest()
+
+
+def parameters_in_reach(model: torch.nn.Module) -> list[torch.Tensor]:
+    """Every parameter that the network's code can use, whether it is registered or not."""
+    return _Walk(model, type(model).__module__).parameters
 
 
 def tensor_bytes(tensor: torch.Tensor) -> memoryview:
@@ -36,15 +39,19 @@ def _package(module: str | None) -> str:
 
 
 class _Walk:
-    def __init__(self, followed: set[str]) -> None:
+    def __init__(self, start: object, follow: str) -> None:
         self.digest = hashlib.sha256()
-        self.followed = followed
+        self.followed = {"advlib", _package(follow)} - {"torch"}
+        self.parameters: list[torch.Tensor] = []
         self.seen: dict[int, tuple[int, object]] = {}  # holds each object, so no id is reused
+        self.add(start)
 
     def add(self, value: Any) -> None:
         if isinstance(value, str | bytes | int | float | None):
             self.digest.update(f"{value!r},".encode())
         elif isinstance(value, torch.Tensor):
+            if isinstance(value, torch.nn.Parameter):
+                self.parameters.append(value)
             self.add((str(value.dtype), tuple(value.shape), value.requires_grad))
             self.digest.update(tensor_bytes(value.to_dense()))
             self.add(list((value._backward_hooks or {}).values()))  # torch has no public name

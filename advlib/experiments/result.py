@@ -2,9 +2,11 @@
 
 import platform
 import time
+from collections import UserDict
+from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -32,7 +34,7 @@ class Result:
     record: dict[str, Any]  #: the content of ``result.json``
     path: Path  #: where ``result.json`` is
     plan: Plan  #: the settings, completed by the recipe
-    networks: dict[str, Trained]  #: the teacher under ``"clean"``, then each student
+    networks: Mapping[str, Trained]  #: the teacher under ``"clean"``, then each student
     stages: dict[str, Stage]  #: each stage's file, and whether it was computed or reused
     data: ImageData | None = None  #: the clean images, which a loaded run does not have
     originals: Tensor | None = None  #: what was perturbed: the training images, or noise
@@ -131,15 +133,22 @@ def load_result(
         model.load_state_dict(weights)
         return model.cpu().eval()
 
-    networks = {}
-    for name in record["accuracy"]:
+    @cache
+    def network(name: str) -> Trained:
         stage = stages[stage_name(name)]
         # Runs without the key "networks" have theirs only among the stages.
         file = path.parent / record["networks"][name] if "networks" in record else stage.path
         stored = fileformat.load(Path(str(file)))
         own = teacher if name == "clean" and teacher is not None else factory
         arch = plan.arch if name == "clean" else plan.student_arch
-        networks[name] = as_trained(
-            stored, stage, partial(restored, arch, own, stored.group("weights"))
-        )
+        return as_trained(stored, stage, partial(restored, arch, own, stored.group("weights")))
+
+    networks = _OnDemand({name: partial(network, name) for name in record["accuracy"]})
     return Result(record, path, plan, networks, stages)
+
+
+class _OnDemand(UserDict):
+    """Reads each network when it is asked for, so that the accuracies outlive its file."""
+
+    def __getitem__(self, name: str) -> Trained:
+        return self.data[name]()
