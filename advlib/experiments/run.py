@@ -1,10 +1,9 @@
 """One run of Definition 1.1: a teacher, its perturbations, and students that see nothing else."""
 
 import time
-from collections.abc import Iterator
-from dataclasses import asdict
-from functools import partial
-from typing import Any
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any, cast
 
 import torch
 from torch import Tensor, nn
@@ -20,8 +19,8 @@ from advlib.experiments.perturbing import Attack, PerturbedSet, perturb
 from advlib.experiments.recipes import Plan, family, make_plan
 from advlib.experiments.result import Result, store_result
 from advlib.experiments.settings import Settings
-from advlib.experiments.stages import Report, Workspace
-from advlib.experiments.students import STUDENTS, TARGETS, draw_targets, usual_students
+from advlib.experiments.stages import Report, Stage, Workspace
+from advlib.experiments.students import CONTROLS, STUDENTS, TARGETS, draw_targets, usual_students
 from advlib.nets import Factory
 from advlib.seeds import derived_seed, generator, seeded
 
@@ -59,66 +58,94 @@ def run_experiment(
     source = settings.dataset if data is None else data
     images = load_data(source, settings.data_dir, settings.pixels, **choice)
     place.named("data").tell(0, 0, images.describe())
-    sizes, students = (images.shape, len(images.classes)), settings.students
-    students = students or usual_students(len(images.classes))
-    originals = _originals(images, settings)
 
     if settings.teacher:
         teacher = _load_teacher(settings.teacher, images)
     own = factory and f"own:{getattr(factory, '__name__', type(factory).__name__)}"
     given = None if teacher is None else f"given:{settings.teacher or type(teacher).__name__}"
     plan = make_plan(settings, family(settings.dataset, images.shape[0]), own, given)
-    pupil = factory if factory and not settings.student_arch else None
-    pupil = pupil or factories.find_factory(plan.student_arch)
-    keep = settings.student_keeps or ()
-    factories.check_fresh(pupil, *sizes, keep)  # before the teacher's time is spent
-    watch, seed = (images.x_test, images.y_test), partial(derived_seed, settings.seed)
-    train = partial(fit, classes=len(images.classes), watch=watch)
+    run = _Run(settings, plan, images, _originals(images, settings), place, factory)
+    students = settings.students or usual_students(len(images.classes))
+    run.check_students()  # before the teacher's time is spent
 
-    if teacher is None:
-        robust = Attack(settings.teacher_eps, settings.norm, ADVERSARIAL_TRAINING_STEPS)
-        clean = train(
-            factory or plan.arch,
-            images.x_train,
-            images.y_train,
-            plan.teacher,
-            seed=seed("teacher"),
-            keep="all",  # only students must start from scratch
-            adversary=robust if robust.eps else None,
-            workspace=place.named("teacher"),
-        )
-    else:
-        factories.check_fits(teacher, *sizes)
-        clean = adopt(teacher, watch, place.named("teacher"))
-    networks, stages, success = {"clean": clean}, {"teacher": clean.stage}, {}
+    networks = {"clean": run.train_teacher() if teacher is None else run.adopt_teacher(teacher)}
+    stages, success = {"teacher": networks["clean"].stage}, {}
     for scheme in (name for name in students if name in TARGETS):
-        lesson = _lesson(
-            scheme, clean, images, originals, plan=plan, settings=settings, place=place
-        )
-        assert lesson.stage
-        stages[f"attack {scheme}"] = lesson.stage
+        lesson = run.make_lesson(scheme, networks["clean"])
+        stages[f"attack {scheme}"] = cast(Stage, lesson.stage)
         success[scheme] = int(lesson.success.sum()) / len(lesson)
-        controls = students if scheme == students[0] else ()
-        for name, x in _training_sets(lesson, originals, controls):
-            here = place.named(f"student {name}")
-            networks[name] = train(
-                pupil,
-                x,
-                lesson.targets,
-                plan.student,
-                seed=seed("student"),
-                keep=keep,
-                workspace=here,
-            )
-            stages[here.name] = networks[name].stage
+        controls = [name for name in students if name in CONTROLS and scheme == students[0]]
+        for name in (scheme, *controls):
+            networks[name] = run.train_student(name, lesson)
+            stages[f"student {name}"] = networks[name].stage
 
-    asked = (
-        asdict(settings) | {"students": students} | ({} if data is None else {"dataset": "tensors"})
-    )
+    asked = asdict(settings) | {"students": students}
+    asked |= {} if data is None else {"dataset": "tensors"}
     record = {"settings": asked, "plan": asdict(plan), "attack_success": success}
     networks = {name: networks[name] for name in ("clean", *students)}
     record, path = store_result(record, images, networks, stages, started)
-    return Result(record, path, plan, networks, stages, data=images, originals=originals)
+    return Result(record, path, plan, networks, stages, data=images, originals=run.originals)
+
+
+@dataclass(frozen=True)
+class _Run:
+    """The three steps, with the arguments that one run gives them."""
+
+    settings: Settings
+    plan: Plan
+    data: ImageData
+    originals: Tensor
+    place: Workspace
+    factory: Factory | None
+
+    def factory_of(self, arch: str) -> Factory:
+        own = self.factory if arch.startswith("own:") else None
+        return own or factories.find_factory(arch)
+
+    def check_students(self) -> None:
+        factory, keep = self.factory_of(self.plan.student_arch), self.settings.student_keeps or ()
+        factories.check_fresh(factory, self.data.shape, len(self.data.classes), keep)
+
+    def shared(self, role: str, name: str) -> dict[str, Any]:
+        return {
+            "classes": len(self.data.classes),
+            "seed": derived_seed(self.settings.seed, role),
+            "watch": (self.data.x_test, self.data.y_test),
+            "workspace": self.place.named(name),
+        }
+
+    def train_teacher(self) -> Trained:
+        robust = Attack(self.settings.teacher_eps, self.settings.norm, ADVERSARIAL_TRAINING_STEPS)
+        options = self.shared("teacher", "teacher")
+        options["adversary"] = robust if robust.eps else None
+        factory, x, y = self.factory_of(self.plan.arch), self.data.x_train, self.data.y_train
+        return fit(factory, x, y, self.plan.teacher, keep="all", **options)  # it may be fine-tuned
+
+    def adopt_teacher(self, model: nn.Module) -> Trained:
+        factories.check_fits(model, self.data.shape, len(self.data.classes))
+        return adopt(model, (self.data.x_test, self.data.y_test), self.place.named("teacher"))
+
+    def make_lesson(self, scheme: str, teacher: Trained) -> PerturbedSet:
+        settings, data = self.settings, self.data
+        labels, indices = data.y_train.repeat(settings.copies), data.indices.repeat(settings.copies)
+        targets = draw_targets(scheme, labels, len(data.classes), settings.seed)
+        names = {"targets": scheme, "base": settings.base, "classes": data.classes}
+        names["teacher"] = cast(Path, teacher.stage.path).parent.name
+        return perturb(
+            teacher.model,
+            self.originals,
+            targets,
+            self.plan.attack,
+            seed=settings.seed,
+            origin=Stored({"labels": labels, "indices": indices}, names),
+            workspace=self.place.named(f"attack {scheme}"),
+        )
+
+    def train_student(self, name: str, lesson: PerturbedSet) -> Trained:
+        x = STUDENTS[name].images(self.originals, lesson.images, self.settings.seed)
+        factory, keep = self.factory_of(self.plan.student_arch), self.settings.student_keeps or ()
+        options = self.shared("student", f"student {name}")
+        return fit(factory, x, lesson.targets, self.plan.student, keep=keep, **options)
 
 
 def _refuse_conflicts(settings: Settings, **arguments: Any) -> None:
@@ -146,46 +173,6 @@ def _originals(images: ImageData, settings: Settings) -> Tensor:
         # The originals, the perturbed set, a control made from it, and a working copy.
         require_memory(4 * copies * x.nbytes, f"copies={copies}")
     if settings.base == "noise":
-        return torch.rand(
-            copies * len(x), *images.shape, generator=generator(settings.seed, "noise")
-        )
+        draws = generator(settings.seed, "noise")
+        return torch.rand(copies * len(x), *images.shape, generator=draws)
     return x.repeat(copies, 1, 1, 1) if copies > 1 else x
-
-
-def _lesson(
-    scheme: str,
-    teacher: Trained,
-    images: ImageData,
-    originals: Tensor,
-    *,
-    plan: Plan,
-    settings: Settings,
-    place: Workspace,
-) -> PerturbedSet:
-    labels, indices = (t.repeat(settings.copies) for t in (images.y_train, images.indices))
-    targets = draw_targets(scheme, labels, len(images.classes), settings.seed)
-    assert teacher.stage.path
-    names = {"targets": scheme, "base": settings.base, "classes": images.classes}
-    origin = Stored(
-        {"labels": labels, "indices": indices}, names | {"teacher": teacher.stage.path.parent.name}
-    )
-    here = place.named(f"attack {scheme}")
-    return perturb(
-        teacher.model,
-        originals,
-        targets,
-        plan.attack,
-        seed=settings.seed,
-        origin=origin,
-        workspace=here,
-    )
-
-
-def _training_sets(
-    lesson: PerturbedSet, originals: Tensor, students: tuple[str, ...]
-) -> Iterator[tuple[str, Tensor]]:
-    """Yield the images of the lesson's own student, and then of the controls among ``students``."""
-    yield lesson.settings["targets"], lesson.images
-    for name in students:
-        if images := STUDENTS[name].images:
-            yield name, images(originals, lesson.images, lesson.settings["seed"])

@@ -16,7 +16,7 @@ class Student:
 
     label: str
     shifts: Callable[[int], range] | None = None  # from the number of classes: target minus class
-    images: Callable[[Tensor, Tensor, int], Tensor] | None = None  # from originals, perturbed, seed
+    images: Callable[[Tensor, Tensor, int], Tensor] = lambda originals, perturbed, seed: perturbed
 
 
 def _shuffled(originals: Tensor, perturbed: Tensor, seed: int) -> Tensor:
@@ -31,7 +31,7 @@ STUDENTS = {
     "no_perturbation": Student("control: no perturbation", images=lambda originals, *_: originals),
     "shuffled": Student("control: shuffled", images=_shuffled),
 }
-CONTROLS = tuple(name for name, student in STUDENTS.items() if student.images)
+CONTROLS = tuple(name for name, student in STUDENTS.items() if not student.shifts)
 TARGETS = tuple(name for name in STUDENTS if name not in CONTROLS)
 LABELS = {"clean": "teacher (clean data)"} | {name: s.label for name, s in STUDENTS.items()}
 
