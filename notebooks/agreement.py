@@ -17,7 +17,8 @@
 # are tossed. A sample pushed deeper into its own class is easy to fit, and gets a little less weight.
 # A sample pushed against its class is hard, and gets a little more. So the vote leans against the
 # teacher. This chapter works out by how much, on exactly orthogonal samples. The
-# [next](corrected_theorem.ipynb) proves the answer for all the data that the paper allows.
+# [next](corrected_theorem.ipynb) proves the answer, with error bounds, for all the data that the paper
+# allows.
 
 # %% tags=["parameters"]
 n_samples = 200  # N for explicit matrices and real training; a multiple of 8
@@ -56,8 +57,18 @@ use_book_style()
 
 # %% [markdown]
 # As before, the push is $\varepsilon = c\sqrt{d/N}$, and $\zeta_n = \langle x_n, x\rangle$ is the
-# overlap of a sample with the test point. We shorten $y_n^{\rm adv}$ to $t_n$. The code takes $d = N$,
-# so that $\varepsilon = c$. First, a look at the weights.
+# overlap of a sample with the test point. We shorten $y_n^{\rm adv}$ to $t_n$. In these symbols, the
+# student has the sign of $T_1 + T_2$, where
+#
+# $$
+# \begin{gathered}
+# T_1 = \frac{\sum_n \lambda_n^{\rm adv} t_n \zeta_n}{\sum_n \lambda_n^{\rm adv}} , \\
+# T_2 = \frac{\varepsilon}{\|q\|} \sum_n \lambda_n y_n \zeta_n ,
+# \end{gathered}
+# $$
+#
+# and the teacher has the sign of $T_2$. The code takes $d = N$, so that $\varepsilon = c$. First, a look
+# at the student's weights $\lambda_n^{\rm adv}$.
 
 # %%
 GAMMA, C_SMALL = 0.5, 0.0011
@@ -159,8 +170,8 @@ print(f"The tail is {tail:.4f}. Hoeffding's bound is {hoeffding:.4f}, and Eq 96'
 # \kappa = \frac{(1 + \gamma)^2}{2 (1 + \gamma^2)} \in \bigl(\tfrac12, 1\bigr) .
 # $$
 #
-# Let $\nu_n$ be $\lambda_n^{\rm adv}$ divided by its mean. Row $n$ of the system says that this is the
-# same for every $n$:
+# Let $\nu_n$ be $\lambda_n^{\rm adv}$ divided by its mean. Every row of the system has the same right
+# side. So, after dividing by common factors, row $n$ says that the following does not depend on $n$:
 #
 # $$
 # \nu_n + \frac1N \sum_i (1 - \kappa + \kappa t_n t_i) H_{ni} \nu_i . \tag{S.1}
@@ -172,16 +183,35 @@ print(f"The tail is {tail:.4f}. Hoeffding's bound is {hoeffding:.4f}, and Eq 96'
 # ### Balanced classes, in three lines
 #
 # Ineq 2 keeps $c$ [below 0.01](student_boundary.ipynb#exercises), so we work to first order in $c$.
-# In the sum, drop $c^2$ and put $\nu_i = 1$. Multiply out, using $t_n^2 = 1$:
+# In the sum, drop $c^2$ and put $\nu_i = 1$. Multiply out, using $t_n^2 = 1$. The part of the sum that
+# depends on $n$ is
+#
+# $$
+# \kappa c\, t_n y_n + (1 - \kappa)\, c\,(t_n \bar y + y_n \bar t\,) .
+# $$
+#
+# So $\nu_n$ is a constant less this. The $\nu_n$ have mean 1, which fixes the constant:
 #
 # $$
 # \begin{aligned}
-# \nu_n \approx 1 &- \kappa c\,(t_n y_n - \overline{ty}) \\
-# &- (1 - \kappa)\, c\,(t_n \bar y + y_n \bar t\,) .
+# \nu_n \approx {} & 1 - \kappa c\,(t_n y_n - \overline{ty}) \\
+# & - (1 - \kappa)\, c\,(t_n \bar y + y_n \bar t - 2 \bar t \bar y) .
 # \end{aligned}
 # \tag{S.2}
 # $$
 #
+# The code compares this with the full solve, for labels and targets that are both lopsided.
+
+# %% tags=["hide-cell"]
+labels, targets = np.resize([1.0, 1, 1, -1], n_samples), np.resize([1.0, 1, -1], n_samples)
+pushed = perturb(X, targets, solve_boundary(X, labels, GAMMA).q, C_SMALL)
+nu, kappa = solve_boundary(pushed, targets, GAMMA).weights, cancelled_share(GAMMA)
+lean = kappa * targets * labels + (1 - kappa) * (targets * labels.mean() + labels * targets.mean())
+miss = np.abs(nu / nu.mean() - 1 + C_SMALL * (lean - lean.mean())).max() / C_SMALL**2
+assert miss < 5  # a missing term of first order would give a multiple of 1/c
+print(f"Eq S.2 is right to within {miss:.1f} times c squared.")
+
+# %% [markdown]
 # The means $\bar t$ and $\overline{ty}$ are averages of $N$ fair coins, so they are nearly zero. With
 # balanced classes, $\bar y$ is zero too. What remains is
 #
@@ -271,8 +301,8 @@ table(pd.DataFrame(rows, columns=columns), {r"$\gamma$": "g"}, markdown=True)
 #
 # The bracket is the same for all $n$. Training builds $v$ from the pushed samples, and $\hat q$ is itself
 # built from the samples. So $v$ lies in their span, where these $N$ equations fix its direction.
-# The push changes its length and nothing else. This relies on
-# pushing the teacher's own samples. A push on [fresh noise](perturbed_noise.ipynb) leaves their span,
+# The bracket works out as $1/(1 + c\,\overline{ty})$. So a push with $c < 1$ changes the length of $v$ and
+# nothing else. This relies on pushing the teacher's own samples. A push on [fresh noise](perturbed_noise.ipynb) leaves their span,
 # and the argument no longer applies.
 
 # %%
@@ -413,7 +443,8 @@ plt.show()
 # \end{gathered}
 # $$
 #
-# Again the probability of agreement tends to 0. Even equal sizes and equal norms are not enough:
+# Again the probability of agreement tends to 0. Neither limit rests on our first-order argument: both are
+# cases of part 1 of the corrected Theorem 4.2. Even equal sizes and equal norms are not enough:
 # [overlaps alone](corrected_theorem.ipynb#the-margin-is-needed) can open a thin wedge.
 #
 # ### Do they meet every printed assumption?
@@ -575,7 +606,8 @@ ax.legend(loc="lower left")
 plt.show()
 
 # %% [markdown]
-# Inside Ineq 2, then, even the best case needs about a billion samples. A larger push needs far fewer.
+# Inside Ineq 2 and at $\gamma = 1/2$, then, even the best case needs about a billion samples to reach
+# $0.9999$. A larger push needs far fewer.
 # Outside Lemma B.1 no theorem promises that training finds our solution, so the next map is a
 # simulation of the solve. The solve is [exact](implicit_bias.ipynb#breaking-the-assumption) in every
 # draw, and we check it against training once, at the largest push.
@@ -630,10 +662,13 @@ plt.show()
 # >    group has unboundedly many members.
 # > 4. If $S/d \to 0$, both terms are $O(S/N)$. With $d/N = \Theta(1)$, both boundary functions
 # >    then tend to zero.
-# > 5. In the case of Lemma B.7, $|T_1| = O(d/N)$ and $|T_2| = \Theta(d/N)$.
+# > 5. If a dominant group has boundedly many members and a total of $\Theta(d)$, as in Lemma B.7, then
+# >    $|T_1| = O(d/N)$ and $|T_2| = \Theta(d/N)$.
 #
 # Parts 2 and 3 are false. At $x = \sqrt d\,\hat q$ with equal classes we found $T_1/T_2 \to -\kappa$,
-# so both terms are of order $d/\sqrt N$. The bound in part 2 is right for the noise alone.
+# so both terms are of order $d/\sqrt N$. The bound in part 2 is right for the noise alone. The same
+# point refutes Eq 96, whatever constant stands in its exponent. The sum there is of order $\sqrt N$ with
+# probability tending to 1, while $\|\xi\| = O(1)$.
 #
 # <details><summary>The other three parts</summary>
 #
@@ -657,11 +692,14 @@ plt.show()
 #
 # **Theorem 4.2 fails as printed**, and so do **Eq 96** and **parts 2 and 3 of Proposition B.6**. The
 # cause is one step, which treats the student's weights as independent of its targets. **Parts 1, 4 and
-# 5 hold with a correction**: they need $\varepsilon = \Theta(\sqrt{d/N})$ and boundedly many groups.
+# 5 hold with a correction**: parts 1 and 5 need $\varepsilon = \Theta(\sqrt{d/N})$, and parts 4 and 5
+# need boundedly many groups.
 #
 # The paper's central idea survives. The pushes do carry the teacher's boundary, and a student can learn
-# from them with labels that are pure noise. What it learns is a fainter copy, with the labels centred.
-# The corrected Theorem 4.2 says when that copy agrees with the original.
+# from them with labels that are pure noise. What it learns is a fainter copy, with the labels centred,
+# beneath the noise of its targets. The copy outgrows that noise only at points that overlap many samples
+# in step with their labels. At a random point the student is still close to guessing (Exercise 3). The
+# corrected Theorem 4.2 says when student and teacher agree.
 #
 # ## Exercises
 #

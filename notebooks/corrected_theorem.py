@@ -163,8 +163,8 @@ plt.show()
 # \end{gathered}
 # $$
 #
-# It is small. We shall see that Ineq 2 caps it at $\gamma^3/(3 - \gamma^3)$, which is $1/23$ at
-# $\gamma = 1/2$. Finally, give the test point two *scores*, one from the labels and one from the centred
+# We shall see that Ineq 2 caps it at $\gamma^3/(3 - \gamma^3)$, which is $1/23$ at $\gamma = 1/2$ and
+# always below $1/2$. Finally, give the test point two *scores*, one from the labels and one from the centred
 # labels:
 #
 # $$
@@ -190,6 +190,15 @@ plt.show()
 # The paper assumes that the labels do not cancel at $x$, which for orthogonal samples means that $|P|$
 # stays away from zero. We ask instead that **the labels outvote the imbalance**, with a margin for
 # the overlaps. For orthogonal samples with $\bar y = 0$, that is the paper's own condition.
+#
+# The data and the training are the paper's, and we do not need its $d/N = \Theta(1)$. But three other
+# assumptions are narrower than the printed ones.
+#
+# - The push may not [shrink faster](agreement.ipynb#a-push-that-shrinks) than $\sqrt{d/N}$. The paper's
+#   proofs choose it so too.
+# - We ask that $S/d \to \infty$, where the paper asks only that it be unbounded.
+# - The coins are independent, of one another and of $x$. The paper leaves this unsaid, and its use of
+#   Hoeffding's inequality needs it.
 #
 # ## The proof
 #
@@ -231,7 +240,7 @@ plt.show()
 #
 # <details><summary>Why Eq S.5 follows</summary>
 #
-# Use the letters $A$, $B$, $L$ and $U$ of [that lemma's proof](student_boundary.ipynb#derivation). Its
+# Here alone, $A$, $B$, $L$ and $U$ are those of [that lemma's proof](student_boundary.ipynb#derivation). Its
 # step 3 gives $|u_n| \le B$, so the lemma's condition gives $J \le \gamma^3 L^2/(3NU)$. Clearly
 # $U \ge R_{\max}^2$. Its step 1 gives $\varepsilon \le R_{\min}/\sqrt N$, and this is at most $A$,
 # because $C \ge R_{\min}$. Hence
@@ -641,7 +650,7 @@ table(
 #
 # ### The drift
 #
-# Those bounds would also hold for a wrong drift, since at this $N$ the noise hides it. To see the drift we
+# Those bounds would also hold for a slightly wrong drift, since at this $N$ the noise hides it. To see the drift we
 # quieten the noise in two ways. We pair off the samples within each group, and give each pair one target
 # of each sign, at random. And we average two students, on the targets $t$ and $-t$, which cancels every
 # term that is odd in the coins.
@@ -694,6 +703,7 @@ decided = (P.abs() > found["chi"]) & (P_adv.abs() > 10 * found["chi"])
 assert (np.sign(found["trained"]) == np.sign(P_adv))[decided].all()
 assert (np.sign(found["teacher"]) == np.sign(P))[decided].all()
 opposed = decided & (P * P_adv < 0)
+assert decided.any()  # or the two checks above would be empty
 print(f"The margins are met at {decided.sum()} of {len(found)} points, and every sign is right.")
 print(f"At {opposed.sum()} of these points the student opposes the teacher.")
 
@@ -725,9 +735,10 @@ table(pd.DataFrame({"$N$": sizes, "Rms gap in the score": rms_gaps}), markdown=T
 # by $-0.035$ within class $-1$, and not at all across classes. With $\gamma = 1/2$ and
 # $\varepsilon = 0.0001$, Ineq 2 holds for all large $N$.
 #
-# Let $x$ have overlaps $\sqrt N$ with class $+1$ and $0.95\sqrt N$ with class $-1$. The labels do not
-# cancel, and the teacher says $+1$. But the drift is negative, so by Theorem S.2 the probability of
-# agreement tends to 0. This is a third counterexample to Theorem 4.2 as printed, with balanced classes of
+# Let $x$ lie in the span of the samples, with overlaps $\sqrt N$ with class $+1$ and $0.95\sqrt N$ with
+# class $-1$. Then $\|x\| = \Theta(\sqrt d)$ and $S/d = \Theta(\sqrt N)$. The labels do not cancel, and
+# the teacher says $+1$. But the drift is a negative multiple of $\sqrt N$, so by Eq S.10 the probability
+# of agreement tends to 0. This is a third counterexample to Theorem 4.2 as printed, with balanced classes of
 # equal norm.
 #
 # <details><summary>The two signs, by hand</summary>
@@ -789,11 +800,13 @@ print(f"The noise is {excess:.1f} times the bound on its rms.")
 #
 # **The corrected Theorem 4.2 is proved for the paper's own data**: any labels, unequal norms, and any
 # pattern of overlaps that Ineq 2 allows. Its one imported step is that of Theorem 3.2, the convergence of
-# gradient flow to a KKT point. Three limits remain.
+# gradient flow to a KKT point. Four limits remain.
 #
-# - The margin $10\chi$ is safe and not sharp. With a large $\gamma$ and the largest overlaps it can
-#   exceed every score, and then parts 1 and 2 say nothing. Eq S.10 still applies, with the drift computed
-#   from Theorem S.2.
+# - The margin $10\chi$ is safe and not sharp. Part 2 says nothing once $\chi \ge 1/10$, which Ineq 2
+#   allows from about $\gamma = 0.65$ upwards, and part 1 nothing once $10\chi \ge 1 + |\bar y|$. Eq S.10
+#   still applies, with the drift computed from Theorem S.2.
+# - The test points are special. At a Gaussian point the labels cancel. There, even on orthogonal samples in
+#   equal classes, the student [is close to guessing](agreement.ipynb#exercises) however large $N$ is.
 # - The pushes are those of Lemma B.1, which
 #   [never fool the teacher](student_boundary.ipynb#admissible-pushes-never-fool-the-teacher). For larger
 #   pushes we have only simulations.

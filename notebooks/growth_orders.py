@@ -252,7 +252,8 @@ check_rates(
 # %% [markdown]
 # ### It is false for smaller exponents
 #
-# The paper's proof works with overlaps of size $d$, and then carries its bounds over to smaller powers. But
+# The paper's proof calculates with overlaps of size $d$. It carries (a) and (b) over to smaller powers
+# by assertion, and in (c) it compares only the exponents of $N$, which is right only if $\alpha_d = 1$. But
 # the budget comes from $\|x\|$, and it does not shrink when the single overlaps do. Take orthogonal samples of
 # norm $\sqrt d$, with $N < d$, and the *faint* point. Its squared norm is $N + d = \Theta(d)$, and
 # every $|\zeta_n|$ is $\sqrt d$. So we may take $\alpha_{\max} = 1/2$ in (a) and (b), and count the overlaps
@@ -441,7 +442,7 @@ table(pd.DataFrame(rows), ".2f", markdown=True)
 # ## Verdict
 #
 # **Lemma B.3 holds. Lemma B.4, Proposition B.5 and Lemma B.7 hold with corrections.** As printed, each has a
-# counterexample above. But each is true in the cases that its proof works with, which is
+# counterexample above. But each is true in the cases that its proof calculates, which is
 # [our rule](../book/verdicts.md#the-rule) for this verdict: exponents of $d$ equal to 1, a push of order
 # $\sqrt{d/N}$ with targets that do not cancel, and boundedly many groups. The proof of Proposition B.5 also
 # quotes Lemma B.4(c) in one passage as $N^{-\alpha_N}$, a misprint for $N^{-2\alpha_N}$ that changes nothing.
