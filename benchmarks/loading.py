@@ -1,20 +1,20 @@
 """Time load_data on an image folder, beside torchvision's ImageFolder.
 
-    OMP_NUM_THREADS=1 python benchmarks/loading.py --record
+    OMP_NUM_THREADS=1 python benchmarks/loading.py --out book/results/loading-benchmark.json
 
 Each contender lists the same JPEG files, decodes them in one process, and ends with float32 images
-in [0, 1]. The files are made here, from smoothed noise. Times are CPU seconds, taken in turns, and
-memory is each contender's peak in a process of its own, above what its imports took.
+in [0, 1]. The files are made here, from smoothed noise. The contenders take turns, each time in a
+fresh process. Figures are medians of CPU time and of peak memory, without the imports.
 """
 
 import argparse
 import json
 import multiprocessing
 import resource
-import statistics
 import sys
 import time
 from collections.abc import Callable
+from multiprocessing.pool import Pool
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple
@@ -28,11 +28,9 @@ from torchvision import transforms
 from torchvision.datasets import ImageFolder
 
 from advlib.data import PixelFormat, load_data
-from advlib.data.memory import free_memory
 from advlib.records import provenance
 
 SIDE = 32
-RECORD = Path(__file__).parents[1] / "book/results/loading-benchmark.json"
 
 
 class Case(NamedTuple):
@@ -85,51 +83,47 @@ CONTENDERS = {
 }
 
 
-def cpu_seconds(name: str, root: Path, case: Case) -> float:
-    started = time.process_time()
+def cost(name: str, root: Path, case: Case) -> tuple[float, float]:
+    """Return the CPU seconds of one loading, and the megabytes that it adds to the peak."""
+    started, before = time.process_time(), resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
     assert CONTENDERS[name](root, case) == case.used
-    return time.process_time() - started
+    added = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before
+    return time.process_time() - started, added * (1 if sys.platform == "darwin" else 1024) / 1e6
 
 
-def added_megabytes(name: str, root: Path, case: Case) -> int:
-    before = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-    CONTENDERS[name](root, case)
-    after = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-    return round((after - before) * (1 if sys.platform == "darwin" else 1024) / 1e6)
-
-
-def measure(root: Path, case: Case, repeats: int, clean: Any) -> dict[str, Any]:
-    megabytes = {name: clean.apply(added_megabytes, (name, root, case)) for name in CONTENDERS}
-    rounds = [{name: cpu_seconds(name, root, case) for name in CONTENDERS} for _ in range(repeats)]
-    seconds = {name: [round(row[name], 3) for row in rounds] for name in CONTENDERS}
-    ours = statistics.median(seconds["advlib"])
+def measure(root: Path, case: Case, repeats: int, fresh: Pool) -> dict[str, Any]:
+    rounds = [
+        [fresh.apply(cost, (name, root, case)) for name in CONTENDERS] for _ in range(repeats)
+    ]
+    medians = np.median(rounds, axis=0).round(2).tolist()
     print(f"{case.used:,} of {case.files:,} files of {case.size[0]} x {case.size[1]} pixels")
-    for name, times in seconds.items():
-        median = statistics.median(times)
-        print(f"  {name:20}{median:7.2f} s{median / ours:6.2f} x advlib{megabytes[name]:6} MB")
-    return case._asdict() | {"cpu_seconds": seconds, "megabytes": megabytes}
+    costs = {}
+    for name, (seconds, megabytes) in zip(CONTENDERS, medians, strict=True):
+        costs[name] = {"cpu_seconds": seconds, "megabytes": round(megabytes)}
+        ratio = seconds / medians[0][0]
+        print(f"  {name:20}{seconds:7.2f} s{ratio:6.2f} x advlib{megabytes:6.0f} MB", flush=True)
+    return case._asdict() | costs
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--repeats", type=int, default=3)
-    parser.add_argument("--record", action="store_true", help=f"write {RECORD.name}")
+    parser.add_argument("--out", type=Path, help="where to write the record")
     options, started, rows = parser.parse_args(), time.perf_counter(), []
-    free_memory()  # imports Dask, which is no more part of the timing than torchvision's import is
     context = multiprocessing.get_context("forkserver")
     context.set_forkserver_preload(["torchvision", "distributed", "advlib.data"])
-    with TemporaryDirectory() as scratch, context.Pool(1, maxtasksperchild=1) as clean:
+    with TemporaryDirectory() as scratch, context.Pool(1, maxtasksperchild=1) as fresh:
         for case in CASES:
             if not (root := Path(scratch, f"{case.files}-{case.size[0]}")).exists():
                 write_folder(root, case)
-            rows.append(measure(root, case, options.repeats, clean))
-    if options.record:
+            rows.append(measure(root, case, options.repeats, fresh))
+    if options.out:
         record = provenance(" ".join(["python", *sys.argv]), started) | {
             "versions": {module.__name__: module.__version__ for module in (torchvision, PIL)},
             "threads": torch.get_num_threads(),
             "cases": rows,
         }
-        RECORD.write_text(json.dumps(record) + "\n")
+        options.out.write_text(json.dumps(record) + "\n")
 
 
 if __name__ == "__main__":

@@ -109,6 +109,20 @@ def test_image_folders_that_number_their_classes_differently_are_matched_by_name
     assert data.classes == ("a", "b", "c") and data.y_test.tolist() == [1, 1, 2, 2]
 
 
+@pytest.mark.parametrize("suffix", ["png", "tif"])
+@pytest.mark.parametrize("streamed", [False, True])
+def test_opened_files_are_turned_upright_as_in_a_folder(tmp_path, bars, suffix, streamed):
+    x, y = bars[0][:6, :, :9], bars[1][:6]
+    exif = Image.Exif()
+    exif[274] = 6
+    files = [tmp_path / f"{index}.{suffix}" for index in range(6)]
+    for file, image in zip(files, x, strict=True):
+        Image.fromarray(np.rot90(image)).save(file, exif=exif)
+    opened = Items((files, y), lambda file, label: (Image.open(file), label))
+    stream = (opened[index] for index in range(6))
+    assert_same(load_data(stream if streamed else opened), load_data((x, y)))
+
+
 def test_listed_targets_spare_the_unused_images(bars):
     many = np.tile(bars[0], (50, 1, 1)), np.tile(bars[1], 50)
     dataset = Items(many, targets=many[1])

@@ -12,7 +12,7 @@ from torch.utils.data import DataLoader, Dataset, IterableDataset, Subset
 
 from advlib.data.collection import Collection, Split
 from advlib.data.memory import require_memory
-from advlib.data.pictures import picture_values
+from advlib.data.pictures import from_picture
 from advlib.data.pixels import Block
 from advlib.data.tensors import as_array, channels_first, label_names
 from advlib.data.wording import some
@@ -28,7 +28,7 @@ def is_dataset(source: object) -> bool:
         return bool(source) and (isinstance(source[0], Mapping) or _is_pair(source[0]))
     indexed = hasattr(source, "__getitem__")
     array = hasattr(source, "__array__") or isinstance(source, Sequence | Mapping)
-    return isinstance(source, Dataset) or (indexed and not array)
+    return isinstance(source, Dataset | Iterator) or (indexed and not array)
 
 
 def read_datasets(datasets: Sequence[Any], channels: str | None) -> Collection:
@@ -70,7 +70,10 @@ def _split(title: str, dataset: Any, channels: str | None) -> tuple[Split, dict[
     key = _keys(items[0])[1] if isinstance(items[0], Mapping) else None
     listed = None if streamed else _listed_labels(dataset, key)
     trusted = listed is not None and all(listed[i] == label for i, label in checked.items())
-    labels = listed if listed and trusted else [item(index)[1] for index in range(len(items))]
+    if listed and trusted:
+        labels = listed
+    else:
+        labels = [_image_and_label(f"item {i} of {title}", items[i])[1] for i in range(len(items))]
 
     def read(places: list[int]) -> Iterator[Block]:
         for index in places:
@@ -103,22 +106,19 @@ def _gather(title: str, stream: Any, channels: str | None) -> list[Any]:
 def _read_item(name: str, item: Any, channels: str | None) -> tuple[Block, str]:
     image, label = _image_and_label(name, item)
     if isinstance(image, Image.Image):
-        values = picture_values(image)
-    else:
-        values = channels_first(f"A batch of {name}", as_array(image)[None], channels)
-    return Block(name, values), label_names(f"The label of {name}", as_array(label)[None], 1)[0]
+        return from_picture(name, image), label
+    return Block(name, channels_first(f"A batch of {name}", as_array(image)[None], channels)), label
 
 
-def _image_and_label(name: str, item: Any) -> tuple[Any, Any]:
+def _image_and_label(name: str, item: Any) -> tuple[Any, str]:
     if isinstance(item, Mapping):
-        image, label = _keys(item)
-        return item[image], item[label]
-    if not _is_pair(item):
+        item = [item[key] for key in _keys(item)]
+    elif not _is_pair(item):
         raise ValueError(
             f"Expected (image, label), with a tensor, an array or a PIL image, as {name}; "
             f"got {item!r:.80}"
         )
-    return item[0], item[1]
+    return item[0], label_names(f"The label of {name}", as_array(item[1])[None], 1)[0]
 
 
 def _is_image(value: object) -> bool:
