@@ -93,6 +93,8 @@ split = "test"  # or validation: score on held-out training images, for tuning
 image_size = None  # crop and resize every image to this side
 pixel_max = None  # the value of white, where the data leaves it open
 channels = None  # first or last, where an array's shape leaves it open
+train_from = None  # the subfolders or array to train on, where the layout leaves it open
+test_from = None  # likewise, to test on
 
 # %% tags=["hide-cell"]
 from advlib.presentation.parameters import refuse_unknown_parameters

@@ -76,10 +76,6 @@ def load_data(
         raise ValueError(f"{dataset}: {error}") from error
 
 
-def from_arrays(*arrays: Any, pixels: PixelFormat | None = None) -> ImageData:
-    return load_data(arrays, pixels=pixels)
-
-
 def _read_path(path: Path, channels: str | None, names: SplitNames) -> Collection:
     if path.is_dir():
         return read_folder(path, names)

@@ -1,6 +1,6 @@
 """The form that every data set takes once it is read."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import torch
 from torch import Tensor
@@ -46,12 +46,6 @@ class ImageData:
             )
         return "\n".join(lines)
 
-    def for_validation(self) -> "ImageData":
-        from advlib.data import load_data
-
-        data = load_data((self.x_train, self.y_train, self.x_test, self.y_test), split="validation")
-        return replace(data, classes=self.classes)
-
     def _class_counts(self) -> str:
         total = len(self.classes)
         train, test = (y.bincount(minlength=total).tolist() for y in (self.y_train, self.y_test))
@@ -70,11 +64,6 @@ def subsample(labels: Tensor, count: int | None, name: str) -> Tensor:
     if count is not None and not 0 < count <= len(labels):
         raise ValueError(f"{name} is {count}, but the split holds {len(labels)} images")
     return torch.randperm(len(labels), generator=generator(0, name))[:count].sort().values
-
-
-def take(data: ImageData, train: Tensor, test: Tensor) -> ImageData:
-    data = replace(data, x_train=data.x_train[train], y_train=data.y_train[train], indices=train)
-    return replace(data, x_test=data.x_test[test], y_test=data.y_test[test])
 
 
 def _count_repeats(train: Tensor, test: Tensor) -> int:

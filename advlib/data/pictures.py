@@ -18,9 +18,11 @@ ONE_PICTURE = {"MPO", "PSD"}
 
 
 def raster_formats() -> list[str]:
-    Image.preinit()  # puts the common formats first
     Image.init()
-    return [name for name in Image.ID if name not in NOT_RASTER]
+    # They are tried in turn, and one without a signature is slow to rule out.
+    return sorted(
+        set(Image.ID) - NOT_RASTER, key=lambda name: (not Image.OPEN[name][1], name != "JPEG", name)
+    )
 
 
 @cache

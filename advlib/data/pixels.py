@@ -128,6 +128,6 @@ def _fit_square(values: np.ndarray, side: int | None) -> np.ndarray:
         return values
     short = min(height, width)
     top, left = (height - short) // 2, (width - short) // 2
-    square = values[..., top : top + short, left : left + short].astype(np.float32, order="C")
+    square = values[..., top : top + short, left : left + short].astype(np.float32)
     resized = F.interpolate(torch.from_numpy(square), (side, side), mode="bilinear", antialias=True)
     return resized.numpy()

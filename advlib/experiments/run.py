@@ -54,7 +54,8 @@ def run_experiment(
     _refuse_conflicts(settings, data=data, factory=factory, teacher=teacher)
     hardware.check_device(settings.device)
     place = Workspace(settings.run_dir, settings.device, report)
-    choice = {name: getattr(settings, name) for name in ("samples", "test_samples", "split")}
+    choosing = ("samples", "test_samples", "split", "train_from", "test_from")
+    choice = {name: getattr(settings, name) for name in choosing}
     source = settings.dataset if data is None else data
     images = load_data(source, settings.data_dir, settings.pixels, **choice)
     place.named("data").tell(0, 0, images.describe())

@@ -118,6 +118,14 @@ class Settings:
     channels: str | None = setting(
         None, one_of("first", "last"), "`first` or `last`, where an array's shape leaves it open"
     )
+    train_from: str | None = setting(
+        None,
+        lambda _, value: ",".join(map(str, checks.items(value))),
+        "The subfolders or array to train on, [where the layout leaves it open](own_data.md)",
+    )
+    test_from: str | None = setting(
+        None, lambda _, value: ",".join(map(str, checks.items(value))), "Likewise, to test on"
+    )
     teacher: str | None = setting(
         None, _teacher, "A function that returns [your trained model](own_network.md#your-teacher)"
     )
