@@ -13,10 +13,14 @@
 # low-dimensional data the best classifier is hard to attack. Put the student of the one into the
 # model of the other. **If a teacher is robust, do its perturbations teach less?**
 #
-# They do, and one ratio sets both effects. The model and the teacher's risk are *published*, by
-# Javanmard and Mehrabi. So is the experiment, by Kumano, Kera and Yamasaki. We know of no source that
-# joins them. The laws in this chapter are *derived here*, and what we say of the network is only
-# *observed*.
+# It depends on where the robustness comes from. **Robustness from stretching the data costs teaching.
+# Robustness from packing the same variance into fewer dimensions costs almost none.** One ratio, of
+# the budget to the stretch, enters both the teacher's risk and the student's. But the student also
+# pays for every dimension. We prove this for the simplest student, and simulate two others.
+#
+# The model and the teacher's risk are *published*, by Javanmard and Mehrabi. So is the experiment, by
+# Kumano et al. We know of no source that joins them. The laws in this chapter are *derived here*, and
+# what we say of the network is only *observed*.
 
 # %% tags=["parameters"]
 signal = 1.0  # the length of mu, from 0.5 to 2, in the two figures of collapsing curves
@@ -33,6 +37,7 @@ from scipy.special import ndtr, ndtri
 from advlib import GaussianMixture, checks, robust_erm
 from advlib.presentation.parameters import refuse_unknown_parameters
 from advlib.presentation.style import BLUE, GREEN, GREY, ORANGE, RED, use_book_style
+from advlib.presentation.tables import table
 from advlib.theory.orthogonal import nearly_orthogonal, perturb, train_network
 
 refuse_unknown_parameters(globals())
@@ -88,7 +93,7 @@ def pushed_samples(model, N, eps):
     return perturb(X, t, model.bayes_rule()[0], eps), t
 
 
-# %% tags=["hide-input"] mystnb={"figure": {"caption": "What the student sees, in the latent plane, for $\\varepsilon = 1$ and $\\|\\mu\\| = 2$. The two clouds are the true classes. Colours are the random targets, and the large dots are the means of the two colours. The gap between those dots is all that the labels teach, and it is twice the latent budget."}, "image": {"alt": "Two scatter plots of two clouds, each a mixture of blue and orange. On the left the colours are visibly shifted apart. On the right they almost coincide."}}
+# %% tags=["hide-input"] mystnb={"figure": {"caption": "A Gaussian mixture with $k = 2$ and $\\|\\mu\\| = 2$, pushed by $\\varepsilon = 1$ towards random targets and drawn in the latent plane. The two clouds are the true classes. Colours are the targets, and the large dots are their means. The gap between those dots is about twice the latent budget, so stretching by $\\sigma = 4$ all but closes it."}, "image": {"alt": "Two scatter plots of two clouds, each a mixture of blue and orange. On the left the colours are visibly shifted apart. On the right they almost coincide."}}
 fig, axes = plt.subplots(1, 2, sharex=True, sharey=True, figsize=(7, 2.7))
 for ax, sigma in zip(axes, (1, 4), strict=True):
     model = GaussianMixture(sigma * np.eye(2), [2, 0])
@@ -97,10 +102,8 @@ for ax, sigma in zip(axes, (1, 4), strict=True):
         latent = X_adv[t == target] / sigma
         ax.plot(*latent.T, ".", color=colour, ms=4, alpha=0.7, mew=0)
         ax.plot(*latent.mean(axis=0), "o", color=colour, ms=9, mec="black", zorder=3)
-    ax.set(title=f"$\\sigma = {sigma}$", xlabel=r"coordinate of $z$ along $\mu$")
-    print(
-        f"sigma = {sigma}: eps_z = {1 / sigma:.2f}, teacher's BR {model.bayes_risks(1).boundary:.3f}"
-    )
+    title = f"$\\sigma = {sigma}$: teacher's BR {model.bayes_risks(1).boundary:.3f}"
+    ax.set(title=title, xlabel=r"coordinate of $z$ along $\mu$")
 axes[0].set_ylabel("the other coordinate")
 plt.show()
 
@@ -129,8 +132,10 @@ plt.show()
 # 2. *The pushes add up.* Use $t_n^2 = 1$ and $W^\top\theta^* = \mu$:
 #
 #    $$
-#    v = \varepsilon\sigma_\mu\, \hat\mu + \overline{ty}\, G\mu + \frac{G u}{\sqrt N}, \qquad
+#    \begin{gathered}
+#    v = \varepsilon\sigma_\mu\, \hat\mu + \overline{ty}\, G\mu + \frac{G u}{\sqrt N}, \\
 #    \overline{ty} = \frac1N \sum_n t_n y_n, \quad u = \frac1{\sqrt N} \sum_n t_n \xi_n .
+#    \end{gathered}
 #    $$
 #
 #    Whatever the signs are, $u$ is $\mathcal N(0, I_k)$. So it is independent of $\overline{ty}$, a mean of $N$ fair signs.
@@ -156,8 +161,8 @@ plt.show()
 # ### The check
 #
 # We give $W$ the scale of Part II's experiments, $\sigma = \sqrt{d/k}$, and run the experiment with
-# explicit matrices. Each mean risk must match the exact law to within four standard errors. Then we
-# let $k$ grow, and watch the exact law approach the limit.
+# explicit matrices. Each mean risk must match the exact law to within four standard errors, and so must
+# all of them pooled. The pooled test is sharp enough to reject the law for two thirds as many samples.
 
 
 # %%
@@ -172,9 +177,13 @@ def exact_law(N, k, eps_z, length, damping=1.0):
     return ndtr(-length * along / np.sqrt(along**2 + rng.chisquare(k - 1, mean_ty.size)))
 
 
+def errors_from(risks, law):
+    """Return the gap between the two means, in standard errors."""
+    return (np.mean(risks) - law.mean()) / (law.std() * np.sqrt(1 / len(risks) + 1 / len(law)))
+
+
 def matches(risks, law):
-    error = law.std() * np.sqrt(1 / len(risks) + 1 / len(law))
-    return abs(np.mean(risks) - law.mean()) < 4 * error
+    return abs(errors_from(risks, law)) < 4
 
 
 def mean_difference(X_adv, t):
@@ -187,26 +196,26 @@ def student_risks(student, model, N, eps, count=draws):
 
 
 nus, curves = np.array([1 / 8, 1 / 4, 1 / 2, 1, 2, 4, 8]), {}
+right_law, wrong_law = [], []
 for d, k, eps in ((64, 16, 2), (256, 64, 2), (256, 32, 1), (90, 10, 0.3)):
     model = even_model(d, k, signal)
     eps_z = eps / model.sigma_min
     sizes = np.round(nus * k / eps_z**2).astype(int)
     risks = [student_risks(mean_difference, model, N, eps) for N in sizes]
-    assert all(matches(risks[i], exact_law(N, k, eps_z, signal)) for i, N in enumerate(sizes))
+    for N, found in zip(sizes, risks, strict=True):
+        right_law.append(errors_from(found, exact_law(N, k, eps_z, signal)))
+        wrong_law.append(errors_from(found, exact_law(2 * N // 3, k, eps_z, signal)))
     curves[d, k, eps] = sizes, np.mean(risks, axis=1)
 
-table = {f"{key}": means for key, (_, means) in curves.items()} | {"limit": limit_law(nus, signal)}
-print("mean SR of the student, for each (d, k, eps)")
-print(pd.DataFrame(table, index=pd.Index(nus, name="nu")).to_string(float_format="%.3f"))
+pooled, pooled_wrong = (np.sum(each) / np.sqrt(len(each)) for each in (right_law, wrong_law))
+assert np.abs(right_law).max() < 4 and abs(pooled) < 4 < abs(pooled_wrong)
+print(
+    f"Of {len(right_law)} mean risks, the worst is {np.abs(right_law).max():.1f} standard errors "
+    f"from the exact law. Pooled, they are {abs(pooled):.1f} from it, "
+    f"and {abs(pooled_wrong):.1f} from the law for two thirds of the samples."
+)
 
-gaps = []
-for k in (8, 64, 512):  # at eps_z = 1/2, so N = 4 nu k
-    exact = np.array([exact_law(int(4 * nu * k), k, 0.5, signal).mean() for nu in nus])
-    gaps.append(np.abs(exact - limit_law(nus, signal)).max())
-    print(f"k = {k:3}: the exact mean is within {gaps[-1]:.4f} of the limit")
-assert gaps[0] > gaps[1] > gaps[2] and gaps[2] < 0.005  # the gap is of order 1/k
-
-# %% tags=["hide-input"] mystnb={"figure": {"caption": "The mean-difference student in four models. Against the number of samples, the curves lie far apart. Against $\\nu$, they fall on the curve of Proposition R.1. The dotted line is the teacher's risk."}, "image": {"alt": "On the left, four falling curves of risk side by side. On the right, the same points lie along one falling curve."}}
+# %% tags=["hide-input"] mystnb={"figure": {"caption": "The mean-difference student's standard risk in four Gaussian mixtures with $\\sigma = \\sqrt{d/k}$, at the budgets in the legend. Against the number of samples, the curves lie far apart. Against $\\nu$, they fall near the curve of Proposition R.1. The dotted line is the teacher's risk."}, "image": {"alt": "On the left, four falling curves of risk side by side. On the right, the same points lie along one falling curve."}}
 fig, (left, right) = plt.subplots(1, 2, sharey=True, figsize=(7, 3.6))
 for ((d, k, eps), (sizes, means)), marker in zip(curves.items(), "os^D", strict=True):
     label = f"$d = {d}$, $k = {k}$, $\\varepsilon = {eps}$"
@@ -222,10 +231,80 @@ fig.legend(loc="outside lower center", ncols=3)
 plt.show()
 
 # %% [markdown]
-# We have seen $\nu$ before. With $\sigma^2 = d/k$ it is $N\varepsilon^2/d$. That is the square of
-# [Part I's $c$](student_boundary.ipynb), the push in units of $\sqrt{d/N}$. The two papers start from
-# opposite assumptions, orthogonal samples in one and a thin subspace in the other, and arrive at the
-# same scale.
+# The points for small $k$ lie a little above the limit. The exact law approaches it as $k$ grows:
+
+# %%
+gaps = {}
+for k in (8, 64, 512):  # at eps_z = 1/2, so N = 4 nu k
+    exact = np.array([exact_law(int(4 * nu * k), k, 0.5, signal).mean() for nu in nus])
+    gaps[k] = np.abs(exact - limit_law(nus, signal)).max()
+assert gaps[8] > 3 * gaps[64] > 9 * gaps[512]  # a gap of order 1/k falls eightfold, noise aside
+table(pd.Series(gaps).rename_axis("$k$").to_frame("Largest gap to the limit"), ".4f", markdown=True)
+
+# %% [markdown]
+# ## Two ways to a robust teacher
+#
+# With equal singular values, set the two laws side by side:
+#
+# $$
+# \begin{aligned}
+# \text{teacher:}&\quad \varepsilon_z = \frac{\varepsilon}{\sigma}, \\
+# \text{student:}&\quad \nu = \frac{N \varepsilon_z^2}{k} = \frac{N\varepsilon^2}{k\sigma^2} .
+# \end{aligned}
+# $$
+#
+# The teacher feels the noise along one direction, $\sigma^2$. The student must average away the noise
+# in all of them, $k\sigma^2$. There are two ways to raise $\sigma$, and the teacher cannot tell them
+# apart.
+#
+# - **Stretch** the data, and keep $k$. Then $\nu$ falls like $1/\sigma^2$.
+# - **Use fewer dimensions**, and keep the total $k\sigma^2$. Then $\nu$ does not move. The mixtures in
+#   Javanmard and Mehrabi's experiments are like this, with $k\sigma^2$ about $d$.
+#
+# We start from $d = k = N = 300$ and $\varepsilon = \sigma = \|\mu\| = 1$, and go both ways.
+
+# %%
+rows, students = [], {}
+for dimensions in (300, 100, 30, 10, 3):
+    fewer = even_model(300, dimensions, 1)
+    sigma = fewer.sigma_min
+    stretched = GaussianMixture(sigma * np.eye(300), np.full(300, 300**-0.5))
+    assert np.isclose(stretched.bayes_risks(1).boundary, fewer.bayes_risks(1).boundary)
+    row = {r"$\sigma$": sigma, "Teacher's BR": fewer.bayes_risks(1).boundary}
+    for way, model in (("Student's SR, stretched", stretched), ("With fewer dimensions", fewer)):
+        # Few dimensions make the risk vary widely, but they are cheap to draw.
+        risks = student_risks(mean_difference, model, 300, 1, draws * (1 if model.k > 30 else 10))
+        law = exact_law(300, model.k, 1 / sigma, 1)
+        assert matches(risks, law)
+        row[way], students[way, dimensions] = risks.mean(), (stats.sem(risks), law.mean())
+    rows.append(row)
+ways = pd.DataFrame(rows)
+rise = (ways.iloc[-1] - ways.iloc[0]).to_numpy()
+assert rise[2] > 0.15 and rise[3] < rise[2] / 3
+table(ways, {r"$\sigma$": ".1f"}, markdown=True)
+
+# %% tags=["hide-input"] mystnb={"figure": {"caption": "The mean-difference student of 300 samples against its teacher's boundary risk, in Gaussian mixtures with $d = 300$, $\\|\\mu\\| = 1$ and $\\varepsilon = 1$. The teacher grows more robust to the right. Points are simulated, with two standard errors, and lines join the exact law's means. Only stretching drives the student towards guessing."}, "image": {"alt": "Two curves start together. As the teacher's boundary risk falls, the curve for stretching climbs towards one half, and the curve for fewer dimensions stays almost level."}}
+fig, ax = plt.subplots()
+labels = ("stretched, with $k = 300$", r"fewer dimensions, with $k\sigma^2 = 300$")
+for way, label, colour in zip(ways.columns[2:], labels, (ORANGE, BLUE), strict=True):
+    errors, law = np.transpose([value for (name, _), value in students.items() if name == way])
+    ax.errorbar(ways["Teacher's BR"], ways[way], 2 * errors, fmt="o", color=colour, label=label)
+    ax.plot(ways["Teacher's BR"], law, color=colour, lw=1)
+ax.axhline(ndtr(-1), color=GREY, linestyle=":", label="teacher's standard risk")
+ax.set(xscale="log", xlim=(0.4, 0.02), ylim=(0.1, 0.52))
+ax.set_xticks([0.3, 0.1, 0.03], ["0.3", "0.1", "0.03"])
+ax.tick_params(which="minor", labelbottom=False)
+ax.set(xlabel="teacher's boundary risk", ylabel="student's standard risk")
+ax.legend()
+plt.show()
+
+# %% [markdown]
+# In the last row $k = 3$, far from the limit of Proposition R.1, and the student does lose a little.
+#
+# Along the second way $\nu = N\varepsilon^2/d$. That is the square of
+# [Part I's $c$](student_boundary.ipynb), the push in units of $\sqrt{d/N}$. Orthogonal samples and a
+# thin subspace are opposite assumptions, but in both the push competes with the mean of $N$ samples of
+# squared length about $d$.
 #
 # ## The price of a robust teacher
 #
@@ -244,32 +323,49 @@ plt.show()
 # >
 # > samples. The lower bound is reached as $\mathrm{BR} \to 0$.
 #
-# **Halve a small boundary risk, and the student needs about four times the data.** But mind the
-# constant. Well-separated classes have few samples near the boundary, so their BR is small even when
-# the latent budget is large. We check this by asking for a boundary risk, finding the $\varepsilon$
-# that gives it, and training on the $N$ samples that $\nu = 1$ calls for.
+# **At a fixed $k$, halve a small boundary risk and this student needs about four times the data.** But
+# mind the constant. Well-separated classes have few samples near the boundary, so their BR is small
+# even when the latent budget is large.
+#
+# To check the corollary we *measure* $N$. We ask for a boundary risk, and find the $\varepsilon$ that
+# gives it. Then we feed samples to many students until half of them are as good as $\nu = 1$
+# promises. The last row breaks the assumption that no direction dominates, with $k = 2$.
+
 
 # %%
-print("|mu|    BR      N  N BR^2/k  lower bound  student's SR  limit")
-for length in (0.5, 1, 2):
-    model = even_model(40, 40, length)  # sigma = 1, so eps is the latent budget
-    for boundary_risk in (0.08, 0.04, 0.02):
-        eps_z = length + ndtri(boundary_risk + ndtr(-length))
-        assert np.isclose(model.bayes_risks(eps_z).boundary, boundary_risk)
-        N, lower = round(40 / eps_z**2), np.exp(-(length**2)) / (2 * np.pi)
-        constant = N * boundary_risk**2 / 40
-        risks = student_risks(mean_difference, model, N, eps_z)
-        assert lower <= constant <= 1 / (2 * np.pi) and matches(
-            risks, exact_law(N, 40, eps_z, length)
-        )
-        print(
-            f"{length:4}{boundary_risk:6}{N:7}{constant:10.4f}{lower:13.4f}"
-            f"{risks.mean():14.3f}{limit_law(1, length):7.3f}"
-        )
+def samples_needed(model, eps, count):
+    length = np.linalg.norm(model.mu)
+    rules, N, median_risk = np.zeros((count, model.d)), 0, 0.5
+    while median_risk > limit_law(1, length):
+        more = 1 + N // 50
+        X_adv, t = pushed_samples(model, count * more, eps)
+        rules += (t[:, None] * X_adv).reshape(count, more, -1).sum(axis=1)
+        v, N = rules @ model.W, N + more
+        median_risk = np.median(ndtr(-v @ model.mu / np.linalg.norm(v, axis=1)))
+    return N
+
+
+rows = {}
+cases = [(100, length, risk) for length in (0.5, 1, 2) for risk in (0.16, 0.08, 0.04)]
+for k, length, boundary_risk in [*cases, (2, 0.5, 0.04)]:
+    model = even_model(k, k, length)  # sigma = 1, so eps is the latent budget
+    eps = length + ndtri(boundary_risk + ndtr(-length))
+    upper = k / (2 * np.pi * model.bayes_risks(eps).boundary ** 2)
+    lower, count = np.exp(-(length**2)) * upper, draws * (2 if k == 100 else 100)
+    N = samples_needed(model, eps, count)
+    # By the exact law, cot(alpha) has variance (1.5 + |mu|^2) / k. A median's standard error is
+    # 1.25 times a mean's, and N goes as the square. Allow four of them, and one step of the search.
+    slack = 1.02 + 4 * 2 * 1.25 * np.sqrt((1.5 + length**2) / (k * count))
+    assert (lower / slack < N < upper * slack) == (k == 100)
+    assert (1 / slack < N * eps**2 / k < slack) == (k == 100)  # Proposition R.1, which is sharper
+    rows[f"{k}, {length}, {boundary_risk}"] = round(lower), N, round(upper)
+needed = pd.DataFrame(rows, index=["Lower bound", "Measured $N$", "Upper bound"]).T
+table(needed.rename_axis(r"$k$, $\Vert\mu\Vert$, BR"), markdown=True)
 
 # %% [markdown]
-# With a long $\mu$ the student is a little worse than the limit. The term $\overline{ty}\, G\mu$ of step 2
-# is not yet negligible at $k = 40$. The exact law includes it.
+# The bounds hold at $k = 100$, up to a sampling error of about 5%. With two dimensions the noise across
+# $\mu$ is a single number. It is usually smaller than its root mean square, so the median student needs
+# fewer samples than the corollary allows.
 #
 # ## Other students
 #
@@ -306,7 +402,7 @@ def logistic(X_adv, t):
     return robust_erm(X_adv, t, 0).direction
 
 
-print("|mu|      N  logistic SR  damped law  undamped law")
+rows = {}
 for length in (0.5, 1, 2):
     damping = 1 + length**2
     N = round(16 * damping**2 / 0.25**2)
@@ -314,7 +410,9 @@ for length in (0.5, 1, 2):
     damped, undamped = exact_law(N, 16, 0.25, length, damping), exact_law(N, 16, 0.25, length)
     assert matches(risks, damped)
     assert length < 1 or not matches(risks, undamped)  # for a short mu the two laws are close
-    print(f"{length:4}{N:7}{risks.mean():13.3f}{damped.mean():12.3f}{undamped.mean():14.3f}")
+    rows[f"{length}, {N}"] = risks.mean(), damped.mean(), undamped.mean()
+laws = pd.DataFrame(rows, index=["Logistic SR", "Damped law", "Undamped law"]).T
+table(laws.rename_axis(r"$\Vert\mu\Vert$, $N$"), markdown=True)
 
 # %% [markdown]
 # ### The network moves from one law to the other
@@ -345,14 +443,12 @@ names = list(others.columns[2:])
 laws = {"undamped": wide_nus, "damped": wide_nus / (1 + signal**2) ** 2}
 laws = {name: limit_law(nu, signal) for name, nu in laws.items()}
 means = others.groupby("nu")[names].mean()
-print(means.assign(**laws).to_string(float_format="%.3f"))
-nearest = [min(laws, key=lambda law: np.abs(means[name] - laws[law]).mean()) for name in names]
-for name, law in zip(names, nearest, strict=True):
-    print(f"{name}: nearer the {law} law, mean gap {np.abs(means[name] - laws[law]).mean():.3f}")
-assert nearest[0] == "damped" and nearest[1] == "undamped"
+gaps = pd.DataFrame({name: means.sub(law, axis=0).abs().mean() for name, law in laws.items()})
+assert list(gaps.idxmin(axis=1)[:2]) == ["damped", "undamped"]
 assert means[names[1]].mean() < means[names[2]].mean()  # training for longer does harm
+table(gaps.add_prefix("Mean gap to the ").add_suffix(" law").rename_axis("Student"))
 
-# %% tags=["hide-input"] mystnb={"figure": {"caption": "Three more students, each in three models. The curves still collapse, roughly, but not all onto the same law. Training the network for longer makes it a worse student."}, "image": {"alt": "Three panels of risk against nu, each with a solid curve and a higher dashed curve. Logistic regression and the long-trained network lie near the dashed curve. The briefly trained network lies near the solid one."}}
+# %% tags=["hide-input"] mystnb={"figure": {"caption": "Standard risk against $\\nu$ for three more students, each in three Gaussian mixtures with the budgets in the legend. The curves still collapse, roughly, but not all onto the same law. In these models the network is a worse student after 200 steps than after 3."}, "image": {"alt": "Three panels of risk against nu, each with a solid curve and a higher dashed curve. Logistic regression and the long-trained network lie near the dashed curve. The briefly trained network lies near the solid one."}}
 fig, axes = plt.subplots(1, 3, sharey=True, figsize=(7.2, 3.4))
 smooth = np.geomspace(0.4, 20, 100)
 for ax, name in zip(axes, names, strict=True):
@@ -376,7 +472,7 @@ plt.show()
 # The mean-difference student is slower, because the long directions add noise. Proposition R.1 allows for
 # that through $k_\mu$, and a law with $k$ and $\sigma_{\min}$ in it does not.
 #
-# Logistic regression now fails to learn the teacher, however much data it gets. In the latent space
+# Logistic regression now settles on another rule than the teacher's. In the latent space
 # the push is along $G^{-1}\mu$, because $\theta^* = W G^{-1}\mu$. It favours the short directions,
 # where moving $z$ is cheap. The mean-difference student multiplies by $G$ and so recovers $\mu$. But
 # the formula for logistic regression has no $G$ in it, and for small $\varepsilon_z$ its limit as
@@ -405,16 +501,17 @@ uneven["mean difference"] = simple.mean(axis=1)
 uneven["Proposition R.1"] = limit_law(sizes * (eps / sigma_mu) ** 2 / k_mu, 1)
 uneven["with k, sigma_min"] = limit_law(sizes * (eps / model.sigma_min) ** 2 / k, 1)
 uneven["logistic"] = fitted.mean(axis=1)
-print(f"k_mu = {k_mu:.0f}; teacher's SR {ndtr(-1):.3f}; logistic regression's limit {floor:.3f}")
-print(uneven.to_string(float_format="%.3f"))
 
 # Four standard errors, and 0.01 for taking a limit at k = 20 or at eps_z = 0.3.
 allowance = 4 * stats.sem(simple, axis=1) + 0.01
 assert np.all(np.abs(uneven["mean difference"] - uneven["Proposition R.1"]) < allowance)
 assert np.any(np.abs(uneven["mean difference"] - uneven["with k, sigma_min"]) > allowance)
 assert abs(fitted[-1].mean() - floor) < 4 * stats.sem(fitted[-1]) + 0.01
+print(f"Here k_mu is {k_mu:.0f}. The limit for logistic regression has SR {floor:.3f}.")
+columns = ["Mean difference", "Proposition R.1", r"With $k$ and $\sigma_{\min}$", "Logistic"]
+table(uneven.set_axis(columns, axis=1).rename_axis("$N$"), markdown=True)
 
-# %% tags=["hide-input"] mystnb={"figure": {"caption": "Unequal singular values. The mean-difference student follows Proposition R.1 down to the teacher's risk. Logistic regression stops at a floor, however many samples it gets."}, "image": {"alt": "Risk against the number of samples. Blue points follow a falling curve towards a dotted line. Red points level off well above it."}}
+# %% tags=["hide-input"] mystnb={"figure": {"caption": "Two students' standard risks in a Gaussian mixture with ten singular values of 1 and ten of 3, at $\\varepsilon = 0.4$. The mean-difference student follows Proposition R.1 down towards the teacher's risk. Logistic regression levels off at its predicted limit."}, "image": {"alt": "Risk against the number of samples. Blue points follow a falling curve towards a dotted line. Red points level off well above it."}}
 fig, ax = plt.subplots()
 smooth = np.geomspace(70, 40_000, 100)
 ax.semilogx(uneven["mean difference"], "o", color=BLUE, label="mean difference")
@@ -432,9 +529,11 @@ plt.show()
 # %% [markdown]
 # ## The answer
 #
-# When $W$ stretches all latent directions equally, **the ratio $\varepsilon/\sigma$ decides both how
-# vulnerable the teacher is and how much its perturbations teach.** A student needs of the order of
-# $k/\mathrm{BR}^2$ perturbed samples, with a constant that depends on $\|\mu\|$ and on the student.
+# Take a balanced Gaussian mixture with the identity map, in which $W$ stretches all $k$ latent
+# directions by $\sigma$. The ratio $\varepsilon/\sigma$ sets the teacher's boundary risk. For large $k$,
+# the mean-difference student needs of the order of $k/\mathrm{BR}^2$ perturbed samples, with a constant
+# that depends on $\|\mu\|$. So **robustness from stretching costs teaching, and robustness from fewer
+# dimensions does not**, in that limit: with $k\sigma^2$ fixed, $k$ falls as fast as $\varepsilon_z^2$.
 #
 # | Student | Equal singular values | Unequal | Standing |
 # | --- | --- | --- | --- |
@@ -449,27 +548,46 @@ plt.show()
 # **Exercise 1.** Flip every label: $t_n = -y_n$. With equal singular values and unlimited data, when
 # does the mean-difference student learn the teacher? Say it in terms of the teacher's adversarial
 # risk.
+#
+# <details><summary>Solution</summary>
+#
+# Now $\overline{ty} = -1$ in step 2 of the derivation, and the noise averages away. So
+#
+# $$
+# v \to \sigma^2\, (\varepsilon_z - \|\mu\|)\, \hat\mu .
+# $$
+#
+# The student learns the teacher if $\varepsilon_z > \|\mu\|$, and its opposite if
+# $\varepsilon_z < \|\mu\|$. The teacher has $\mathrm{AR} = \Phi(\varepsilon_z - \|\mu\|)$. So the
+# condition is that the attack fools it more than half of the time.
+#
+# </details>
 
-# %% tags=["hide-cell"] mystnb={"code_prompt_show": "Show the solution", "code_prompt_hide": "Hide the solution"}
-# The mean of t y is now -1, so v tends to a multiple (eps_z - |mu|) of the direction of mu. The
-# student learns the teacher if eps_z > |mu|, and its opposite if not. As AR = Phi(eps_z - |mu|),
-# the condition is that the attack fools the teacher more than half of the time.
+# %% tags=["hide-cell"]
 model = even_model(10, 10, 1)
 X, y = model.sample(50_000, rng)
 for eps in (0.8, 1.2):
     risk = model.risks(-y @ perturb(X, -y, model.bayes_rule()[0], eps), 0).standard
     assert abs(risk - ndtr(-np.sign(eps - 1))) < 0.01  # the angle left is about 0.07
-    print(f"teacher's AR {model.bayes_risks(eps).adversarial:.2f}: student's SR {risk:.2f}")
+    fooled = model.bayes_risks(eps).adversarial
+    print(f"A teacher with AR {fooled:.2f} has a student with SR {risk:.2f}.")
 
 # %% [markdown]
 # **Exercise 2.** Look again at the first figure. The two clouds are plain to see without any labels.
 # Use that to design a student that beats Proposition R.1.
+#
+# <details><summary>Solution</summary>
+#
+# The samples spread most along $\mu$, so their top principal axis finds that direction, up to a sign.
+# This takes more samples as $k$ grows, but it needs no push at all. The targets need only settle the
+# sign, which takes about $(1 + \|\mu\|^2)/\varepsilon_z^2$ samples, with no factor $k$.
+#
+# The clean samples have leaked the answer. [The next chapter](perturbed_noise.ipynb) closes that leak.
+#
+# </details>
 
 
-# %% tags=["hide-cell"] mystnb={"code_prompt_show": "Show the solution", "code_prompt_hide": "Hide the solution"}
-# The samples spread most along mu, so their top principal axis finds it, up to a sign. The targets
-# need only settle that sign, which takes about (1 + |mu|^2) / eps_z^2 samples, with no factor k.
-# The clean samples have leaked the answer. The next chapter closes that leak.
+# %% tags=["hide-cell"]
 def principal_axis(X_adv, t):
     axis = np.linalg.eigh(X_adv.T @ X_adv)[1][:, -1]
     return axis * np.sign(t @ X_adv @ axis)
@@ -477,6 +595,6 @@ def principal_axis(X_adv, t):
 
 model = even_model(100, 100, 1)
 risks = [student_risks(each, model, 2000, 0.1).mean() for each in (mean_difference, principal_axis)]
-assert risks[1] < risks[0]
-print(f"nu = 0.2: mean difference {risks[0]:.3f}, principal axis {risks[1]:.3f}")
-print(f"the law gives {limit_law(0.2, 1):.3f}, and the teacher has {ndtr(-1):.3f}")
+assert risks[1] < (limit_law(0.2, 1) + ndtr(-1)) / 2 < risks[0]
+print(f"Proposition R.1 gives SR {limit_law(0.2, 1):.3f}, and the teacher has {ndtr(-1):.3f}.")
+print(f"The mean difference gets {risks[0]:.3f}, and the principal axis {risks[1]:.3f}.")
