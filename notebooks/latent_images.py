@@ -16,9 +16,9 @@
 # the trade-off vanish?**
 #
 # The model, the robust loss and the figure of 14 are *published*. The fit is *derived here*. All that
-# we say about images is *observed*, and the numbers that the text quotes are for the default pair,
-# the digits 3 and 5. To try your own two classes, from a named data set, an image folder or an `.npz`
-# file:
+# we say about images is *observed*, on a sample of 5,000 digits. We look closely at 3 against 5, and
+# then judge the model on held-out images of all 45 pairs. To try your own classes, from a named data
+# set, an image folder or an `.npz` file:
 #
 # ```bash
 # papermill notebooks/latent_images.ipynb out.ipynb \
@@ -35,9 +35,13 @@ image_size = None  # crop and resize every image to this side
 pixel_max = None  # the value of white, where the data leaves it open
 channels = None  # first or last, where an array's shape leaves it open
 seed = 0
+record = None  # a JSON file to write the results over all pairs to
 
 # %% tags=["hide-cell"]
+import json
+import time
 from itertools import combinations
+from pathlib import Path
 
 import matplotlib.pyplot as plt
 import numpy as np
@@ -51,7 +55,8 @@ from advlib import GaussianMixture, checks, robust_erm
 from advlib.data import PixelFormat, load_data
 from advlib.presentation.parameters import refuse_unknown_parameters
 from advlib.presentation.style import BLUE, GREEN, GREY, ORANGE, RED, use_book_style
-from advlib.presentation.tables import wilson_interval
+from advlib.presentation.tables import table, wilson_interval
+from advlib.records import book_record, provenance
 from advlib.theory.latent import empirical_risks
 from advlib.theory.orthogonal import perturb
 
@@ -68,6 +73,10 @@ pixels = PixelFormat(
     None if pixel_max is None else checks.positive("pixel_max", pixel_max),
     None if channels is None else checks.choice("channels", channels, ("first", "last")),
 )
+if record is not None:
+    record = Path(str(record)).expanduser()
+    if record.suffix != ".json" or not record.parent.is_dir():
+        raise ValueError(f"record must name a .json file in a folder that exists; got {record}")
 data = load_data(dataset, str(data_dir), pixels)
 pair = [data.classes.index(checks.choice("class", name, data.classes)) for name in names]
 # What the text says of the default images is asserted for them, and only printed for others.
@@ -137,11 +146,11 @@ bases = {rank: pca.components_[:rank].T for rank in ranks}
 models = {rank: fit_mixture(X, y, U) for rank, U in bases.items()}
 d, model = X.shape[1], models[k]
 
-print(f"{names[0]} against {names[1]}: {len(X)} training and {len(X_test)} test images, d = {d}")
-print(f"each class mean lies {np.linalg.norm(X[y > 0].mean(axis=0)):.2f} from the origin")
-print(f"{k} axes hold {pca.explained_variance_ratio_[:k].sum():.2f} of the variance")
+print(f"{names[0]} against {names[1]}: {len(X)} training and {len(X_test)} test images, d = {d}.")
+print(f"Each class mean lies {np.linalg.norm(X[y > 0].mean(axis=0)):.2f} from the origin.")
+print(f"{k} axes hold {pca.explained_variance_ratio_[:k].sum():.2f} of the variance.")
 
-# %% tags=["hide-input"] mystnb={"figure": {"caption": "Training images, the same images in the model's subspace, and fresh samples from the fitted mixture. The samples are not clipped to $[0, 1]$ except for display."}, "image": {"alt": "Three rows of eight small images, four of each class. The second row is a blurred copy of the first, and the third is blurred and more irregular."}}
+# %% tags=["hide-input"] mystnb={"figure": {"caption": "Training images of the two classes, the same images projected on their first $k$ principal axes, and fresh samples from the Gaussian mixture fitted there. The samples are clipped to $[0, 1]$ only for display."}, "image": {"alt": "Three rows of eight small images, four of each class. The second row is a blurred copy of the first, and the third is blurred and more irregular."}}
 chosen = np.concatenate([np.flatnonzero(y == label)[:4] for label in (1, -1)])
 latents = np.outer(y[chosen], model.mu) + rng.normal(size=(len(chosen), k))
 strips = {
@@ -204,8 +213,8 @@ def consistent(predicted, counted, n):
 
 # %%
 truth = GaussianMixture(rng.normal(size=(30, 5)) / 2, np.full(5, 0.5))
-print("noise          SR model  SR test  AR model  AR test  consistent")
-for name, noisy_share in (("Gaussian", 1.0), ("heavy tails", 0.2)):
+rows = {}
+for name, noisy_share in (("Gaussian", 1.0), ("Heavy tails", 0.2)):
     labels = np.resize([1.0, -1.0], 55_000)
     scale = (rng.random((len(labels), 1)) < noisy_share) / np.sqrt(noisy_share)
     samples = (np.outer(labels, truth.mu) + scale * rng.normal(size=(len(labels), 5))) @ truth.W.T
@@ -215,41 +224,35 @@ for name, noisy_share in (("Gaussian", 1.0), ("heavy tails", 0.2)):
     risks = list(compare(fit_mixture(*seen, U), robust_rule(*seen, U, 1), 1, *unseen).values())
     passed = consistent(*risks[:2], 5000) and consistent(*risks[2:], 5000)
     assert passed == (name == "Gaussian")
-    print(f"{name:13}{risks[0]:10.3f}{risks[1]:9.3f}{risks[2]:10.3f}{risks[3]:9.3f}  {passed}")
+    rows[name] = risks
+table(pd.DataFrame(rows, index=["SR predicted", "SR measured", "AR predicted", "AR measured"]))
 
 # %% [markdown]
 # ### On the images
-#
-# The last column is for a harder test, which we come to below. There the rule is trained on *all* the
-# pixels, so it is the same rule in every row with that budget, and the rank-$k$ model must predict
-# its adversarial risk.
 
 # %%
-n_test, rows = len(y_test), {}
-on_pixels = {budget: robust_erm(X, y, budget).direction for budget in budgets}
-for budget in budgets:
-    for rank in ranks:
-        theta = robust_rule(X, y, bases[rank], budget)
-        rows[budget, rank] = compare(models[rank], theta, budget, X_test, y_test)
-        rows[budget, rank]["pixel rule"] = models[rank].risks(on_pixels[budget], budget).adversarial
-table = pd.DataFrame.from_dict(rows, orient="index").rename_axis(["eps", "k"])
-print(table.to_string(float_format="%.3f"), end="\n\n")
-
+n_test = len(y_test)
+rows = {
+    (budget, rank): compare(models[rank], robust_rule(X, y, U, budget), budget, X_test, y_test)
+    for budget in budgets
+    for rank, U in bases.items()
+}
+by_rank = pd.DataFrame.from_dict(rows, orient="index")
 for risk in ("SR", "AR"):
-    predicted, counted = table[f"{risk} model"], table[f"{risk} test"]
+    predicted, counted = by_rank[f"{risk} model"], by_rank[f"{risk} test"]
     passed = sum(consistent(*both, n_test) for both in zip(predicted, counted, strict=True))
     print(
-        f"{risk}: test less model is {np.mean(counted - predicted):+.3f} on average and at most "
-        f"{np.abs(counted - predicted).max():.3f} in size; {passed} of {len(table)} consistent"
+        f"{risk}: measured less predicted is {np.mean(counted - predicted):+.3f} on average, and at "
+        f"most {np.abs(counted - predicted).max():.3f} in size. {passed} of {len(by_rank)} pass."
     )
-    assert passed == len(table) or not default
+    assert passed == len(by_rank) or not default
 
-# %% tags=["hide-input"] mystnb={"figure": {"caption": "Robust logistic regression on $k$ principal coordinates. Lines are the mixture's predictions. Points are counts on held-out images, with 95% intervals. All the points share one test set, so their errors move together."}, "image": {"alt": "One panel for each budget, showing standard and adversarial risk against the rank. Points with error bars are set against the predicted lines."}}
+# %% tags=["hide-input"] mystnb={"figure": {"caption": "Standard and adversarial risk of robust logistic regression on $k$ principal coordinates of the two classes, trained and attacked at the budget in each title. Lines are the fitted mixture's predictions. Points are counts on held-out images, with 95% intervals. All the points share one test set, so their errors move together."}, "image": {"alt": "One panel for each budget, showing standard and adversarial risk against the rank. Points with error bars are set against the predicted lines."}}
 fig, axes = plt.subplots(1, len(budgets), sharey=True, squeeze=False)
 for ax, budget in zip(axes[0], budgets, strict=True):
     for risk, colour in (("SR", BLUE), ("AR", ORANGE)):
-        counted = table.loc[budget, f"{risk} test"]
-        ax.semilogx(table.loc[budget, f"{risk} model"], color=colour, label=f"{risk}, predicted")
+        counted = by_rank.loc[budget, f"{risk} test"]
+        ax.semilogx(by_rank.loc[budget, f"{risk} model"], color=colour, label=f"{risk}, predicted")
         ax.vlines(ranks, *np.transpose([wilson_interval(c, n_test) for c in counted]), colour, lw=1)
         ax.plot(counted, "o", color=colour, ms=4, label=f"{risk}, measured")
     ax.set(title=f"$\\varepsilon = {budget:g}$", xlabel="rank $k$")
@@ -258,63 +261,129 @@ fig.legend(*ax.get_legend_handles_labels(), loc="outside lower center", ncols=4)
 plt.show()
 
 # %% [markdown]
-# For the default pair, the model passes at every rank, even at $k = 1$, though 200 test images could
-# not expose an error of 0.05. That says that the scores are roughly normal. It does not say that the
-# images have low rank, because each rule was confined to its model's subspace. The rule trained on
-# all the pixels is not confined. A model that is too small sees the whole of $\|\theta\|$, which the
-# attacker exploits, but only part of the signal.
+# For 3 against 5 the model passes at every rank, even at $k = 1$. That is a weak test, as 200 images
+# could not expose an error of 0.05. Nor does it say that the images have low rank, because each rule was
+# confined to its model's subspace.
+#
+# Here is a harder test. We train one rule on *all* the pixels, and ask each model for its adversarial
+# risk. A model that is too small sees the whole of $\|\theta\|$, which the attacker exploits, but only
+# part of the signal.
 
 # %%
-for budget, theta in on_pixels.items():
-    counted = empirical_risks(X_test, y_test, theta, budget)
-    errors = (table.loc[budget, "pixel rule"] - counted.adversarial).abs()
-    print(
-        f"eps = {budget:g}: the pixel rule has SR {counted.standard:.3f} and AR "
-        f"{counted.adversarial:.3f}\n    the model misses AR by "
-        + ", ".join(f"{errors[rank]:.3f} at k = {rank}" for rank in sorted({1, k, ranks[-1]}))
-    )
-    fits = [consistent(p, counted.adversarial, n_test) for p in table.loc[budget, "pixel rule"]]
+rows = {}
+for budget in budgets:
+    theta = robust_erm(X, y, budget).direction
+    counted = empirical_risks(X_test, y_test, theta, budget).adversarial
+    said = {f"Model, $k = {rank}$": models[rank].risks(theta, budget).adversarial for rank in ranks}
+    fits = [consistent(predicted, counted, n_test) for predicted in said.values()]
     assert (fits[-1] and not fits[0]) or not default
+    rows[rf"$\varepsilon = {budget:g}$"] = said | {"Measured": counted}
+table(pd.DataFrame(rows).rename_axis("AR of the rule on all pixels"), markdown=True)
 
 # %% [markdown]
 # ### Was that a lucky pair?
 #
-# We repeat the comparison at one rank and one budget for every pair of classes, among the first ten. A
-# small test set cannot see a small bias, but many pairs may.
+# We repeat the comparison at the middle budget for every pair of classes, among the first ten. A small
+# test set cannot see a small bias, but many pairs may. For the next section we also fit a model of
+# higher rank, and score two more rules.
 
-# %%
-rows = []
-for first, second in combinations(range(min(len(data.classes), 10)), 2):
-    A, a, *held_out, _ = two_classes(first, second)
-    if len(A) >= 2 * k + 2 and len(held_out[0]):
-        U = PCA(k, svd_solver="randomized", random_state=0).fit(A).components_.T
-        rows.append(compare(fit_mixture(A, a, U), robust_rule(A, a, U, eps), eps, *held_out))
-pairs = pd.DataFrame(rows, columns=table.columns[:4])
-print(f"{len(pairs)} pairs at k = {k} and eps = {eps:g}")
+
+# %% tags=["hide-cell"]
+def three_rules(X, y, U, fitted):
+    return {
+        "Logistic": (robust_rule(X, y, U, 0), 0.0),
+        "Bayes": fitted.bayes_rule(),
+        "Robust": (robust_rule(X, y, U, eps), 0.0),
+    }
+
+
+started, rows, mistakes = time.perf_counter(), [], []
+wide = max(k, *(rank for rank in ranks if rank <= 100))
+for both in sorted({*combinations(range(min(len(data.classes), 10)), 2), tuple(sorted(pair))}):
+    A, a, A_test, a_test, _ = two_classes(*both)
+    if len(A) < 2 * wide or not len(A_test):
+        continue
+    directions = PCA(wide, svd_solver="covariance_eigh" if d < 2000 else "full").fit(A).components_
+    images = np.flatnonzero(np.isin(data.y_test, both))
+    for rank in {k, wide}:
+        fitted = fit_mixture(A, a, directions[:rank].T)
+        for rule, (theta, bias) in three_rules(A, a, directions[:rank].T, fitted).items():
+            predicted = fitted.risks(theta, eps, bias=bias)
+            distance = a_test * (A_test @ theta + bias) / np.linalg.norm(theta)
+            wrong = {"SR": distance <= 0, "AR": distance <= eps}
+            case = {"pair": both, "k": rank, "rule": rule}
+            mistakes += [case | {"image": images} | wrong]
+            rows.append(
+                case
+                | {"SR model": predicted.standard, "AR model": predicted.adversarial}
+                | {risk: flags.mean() for risk, flags in wrong.items()}
+                | {"sigma_min": fitted.sigma_min}
+            )
+pairs = pd.DataFrame(rows).assign(BR=lambda frame: frame.AR - frame.SR)
+pairs["small"] = pairs.BR.round(9) < 0.05
+summary = (
+    pairs.drop(columns="pair")
+    .groupby(["k", "rule"], sort=False)
+    .mean()
+    .sort_index(level=0, sort_remaining=False)
+)
+
+
+def error_of_gap(rank, rule, risk):
+    """The standard error of a rule's mean risk less the robust rule's.
+
+    The pairs share their images, so the independent units are images and not pairs.
+    """
+    shares = np.zeros(len(data.y_test))
+    for case in mistakes:
+        sign = (case["k"] == rank) * ((case["rule"] == rule) - (case["rule"] == "Robust"))
+        shares[case["image"]] += sign * case[risk] / len(case["image"]) / pairs.pair.nunique()
+    return np.sqrt(len(shares)) * shares.std()
+
+
 for risk in ("SR", "AR"):
-    predicted, counted = pairs[f"{risk} model"], pairs[f"{risk} test"]
-    print(
-        f"{risk}: mean predicted {predicted.mean():.3f}, mean measured {counted.mean():.3f}, "
-        f"largest gap {(counted - predicted).abs().max():.3f}, "
-        f"measured is higher in {np.sum(counted > predicted)}"
-    )
-    assert 0.005 < np.mean(counted - predicted) < 0.015 or not default  # the answer's "about 0.01"
+    summary[f"{risk} error"] = [error_of_gap(*case, risk) for case in summary.index]
 
-# %% tags=["hide-input"] mystnb={"figure": {"caption": "One point for each pair of classes. Above the diagonal, the model is too hopeful."}, "image": {"alt": "Two scatter plots of measured against predicted risk, each with its diagonal."}}
+if record is not None:
+    settings = {"dataset": Path(str(dataset)).name, "eps": eps, "k": k}
+    flags = settings | {"record": record.name if record.is_absolute() else record.as_posix()}
+    command = "papermill notebooks/latent_images.ipynb out.ipynb"
+    command += "".join(f" -p {name} {value}" for name, value in flags.items())
+    contents = provenance(command, started) | settings
+    contents["rows"] = summary.reset_index().round(5).to_dict("records")
+    record.write_text(json.dumps(contents, indent=1) + "\n")
+
+# %% tags=["hide-input"]
+robust = pairs[(pairs.k == k) & (pairs.rule == "Robust")]
+rows = {
+    risk: {
+        "Mean predicted": f"{robust[f'{risk} model'].mean():.3f}",
+        "Mean measured": f"{robust[risk].mean():.3f}",
+        "Largest gap": f"{(robust[risk] - robust[f'{risk} model']).abs().max():.3f}",
+        "Pairs where measured is higher": str(np.sum(robust[risk] > robust[f"{risk} model"])),
+    }
+    for risk in ("SR", "AR")
+}
+table(pd.DataFrame(rows).rename_axis(f"{len(robust)} pairs, k = {k}, ε = {eps:g}"))
+
+# %% tags=["hide-input"] mystnb={"figure": {"caption": "Held-out against predicted risk of robust logistic regression, with one point for each pair of classes. By default the rank is 14 and $\\varepsilon = 0.5$. Above the diagonal, the fitted mixture is too hopeful."}, "image": {"alt": "Two scatter plots of measured against predicted risk, each with its diagonal. Most points lie a little above it."}}
 for ax, risk, colour in zip(plt.subplots(1, 2)[1], ("SR", "AR"), (BLUE, ORANGE), strict=True):
-    ax.plot(pairs[f"{risk} model"], pairs[f"{risk} test"], "o", color=colour, ms=4)
+    ax.plot(robust[f"{risk} model"], robust[risk], "o", color=colour, ms=4)
     ax.axline((0, 0), slope=1, color=GREY, lw=1)
     ax.set(xlabel=f"predicted {risk}", ylabel=f"measured {risk}")
 plt.show()
 
 # %% [markdown]
+# For the digits, the model tells hard pairs from easy ones. But it is too hopeful by about 0.01 in both
+# risks, which is over a third of the standard risk. And 3 against 5 is one of the hardest pairs.
+#
 # ## Does the trade-off vanish?
 #
-# [Theorem 3.1](latent_mixtures.ipynb#theorem-31-the-bayes-rule-becomes-robust) bounds the Bayes rule's
+# Theorem 3.1 bounds the Bayes rule's
 # boundary risk, BR, by $\varepsilon/(\sqrt{2\pi}\,\sigma_{\min})$. The paper's experiments have
 # $\sigma_{\min}$ near $\sqrt{d/k}$ when $k \ll d$, which is why a low dimension helps there. Now we can
 # measure $\sigma_{\min}$. It is the least standard deviation, within a class, of any direction in the
-# subspace.
+# subspace. We start with our one pair, at the middle budget.
 
 # %%
 rows = {}
@@ -332,12 +401,16 @@ for rank, fitted in models.items():
         "SR test": counted.standard,
     }
 bayes = pd.DataFrame.from_dict(rows, orient="index").rename_axis("k")
-print(f"the fitted model's Bayes rule at eps = {eps:g}\n{bayes.to_string(float_format='%.3f')}")
 assert (bayes["BR model"] <= bayes["bound"]).all()
-if default:
-    assert model.sigma_min < 1 and bayes[["BR model", "BR test"]].min(axis=None) > 0.05
+shown = {
+    "sigma_min": r"$\sigma_{\min}$",
+    "bound": "Bound on BR",
+    "BR model": "BR predicted",
+    "BR test": "BR measured",
+}
+table(bayes[list(shown)].rename(columns=shown).rename_axis("$k$"), markdown=True)
 
-# %% tags=["hide-input"] mystnb={"figure": {"caption": "Left: the smallest singular value of the fitted $W$, beside the scale of the paper's experiments. Right: the risks of the fitted Bayes rule, predicted (lines) and measured (points)."}, "image": {"alt": "On the left, two falling curves against the rank, on logarithmic axes. On the right, standard risk and boundary risk against the rank."}}
+# %% tags=["hide-input"] mystnb={"figure": {"caption": "The Gaussian mixture fitted to the two classes at each rank. Left: the smallest singular value of $W$, beside the scale of the paper's experiments. Right: the standard and boundary risk of its Bayes rule, predicted (lines) and measured on held-out images (points)."}, "image": {"alt": "On the left, two falling curves against the rank, on logarithmic axes. On the right, standard risk and boundary risk against the rank."}}
 fig, (left, right) = plt.subplots(1, 2)
 left.loglog(bayes["sqrt(d/k)"], "--", color=GREY, label=r"$\sqrt{d/k}$")
 left.loglog(bayes["sigma_min"], "o-", color=GREEN, ms=4, label=r"$\sigma_{\min}$")
@@ -353,30 +426,99 @@ plt.show()
 # %% [markdown]
 # Two things hold $\sigma_{\min}$ down. The first is scale. The paper gives each coordinate a variance
 # of about 1, while a pixel in $[0, 1]$ has at most $1/4$. The second is that images have no last
-# dimension. Their variances trail off, so each new axis brings a little accuracy and a smaller
-# $\sigma_{\min}$. The Bayes rule divides by those small variances, and the attacker is waiting there.
-# Robust training leaves such directions alone, which is why its risks level off in the earlier
-# figure.
+# dimension. Their variances trail off, so each new axis brings a smaller $\sigma_{\min}$. The fitted
+# Bayes rule divides by those small variances, and the attacker is waiting there.
 #
-# The boundary risk is the paper's measure of the trade-off, but it is only
-# [an upper bound](latent_risks.ipynb#three-risks) on what a more robust rule could gain. So we also ask
-# the model what robust training gains over the Bayes rule, and what it pays.
+# At high ranks the model also predicts an accuracy that the held-out images do not confirm. It has
+# fitted the noise of the training set. Ask *it* about the trade-off, and it will report a price for
+# robustness that is only the loss of this imagined accuracy. So we ask the held-out images.
+#
+# ### All pairs, on held-out images
+#
+# The boundary risk is only [an upper bound](latent_risks.ipynb#three-risks) on what a more robust rule
+# could gain. A trade-off means more: that gaining it costs accuracy. So we compare robust training with
+# two rules that aim at accuracy alone, plain logistic regression and the fitted Bayes rule. These are
+# means over the pairs, with the share of pairs whose BR is below 0.05.
 
-# %%
-for rank in sorted({k, *ranks[-2:]}):
-    robust, plain = table.loc[eps, rank], bayes.loc[rank]
-    gain = plain["SR model"] + plain["BR model"] - robust["AR model"]
-    price = robust["SR model"] - plain["SR model"]
-    print(f"k = {rank:3}: AR falls by {gain:.3f}, and SR rises by {price:.3f}")
-    assert (gain < 0.01) == (rank == k) or not default
+
+# %% tags=["hide-input"]
+def risks_table(summary):
+    shown = summary[["SR", "AR", "small"]].rename(columns={"small": "Share with BR < 0.05"})
+    shown.index = [f"{rule}, k = {rank}" for rank, rule in shown.index]
+    return table(shown.rename_axis("Rule"), {"Share with BR < 0.05": ".2f"})
+
+
+risks_table(summary)
 
 # %% [markdown]
+# The differences are small, so they need standard errors. Here is what changes when robust training
+# replaces each of the other rules. The errors allow for the choice of test images, but not of
+# training images.
+
+
+# %% tags=["hide-input"]
+def changes(summary):
+    """Return the robust rule's risks less each other rule's, and their standard errors."""
+    others = summary.drop("Robust", level="rule")
+    change = summary.xs("Robust", level="rule")[["SR", "AR"]].sub(others[["SR", "AR"]], level="k")
+    return change, others[["SR error", "AR error"]].set_axis(["SR", "AR"], axis=1)
+
+
+def changes_table(summary):
+    change, error = changes(summary)
+    shown = change.map("{:+.4f}".format) + error.map(" ± {:.4f}".format)
+    shown.index = [f"{rule}, k = {rank}" for rank, rule in shown.index]
+    return table(shown.add_prefix("Change in ").rename_axis("Robust in place of"))
+
+
+changes_table(summary)
+
+# %% [markdown]
+# On the digit sample, robust training pays nothing that we can measure. At rank 100 it lowers AR a good
+# deal, and its SR is if anything lower too. With 800 training images it also acts as a regulariser.
+#
+# ### With all of MNIST
+#
+# Perhaps 800 training images are too few for accuracy to be worth chasing. Here is a record of the same
+# computation on all of MNIST, with about 12,000 training and 2,000 test images to a pair, at
+# $\varepsilon = 0.5$.
+
+# %% tags=["hide-input"]
+full = book_record("digit-pairs")
+recorded = pd.DataFrame(full["rows"]).set_index(["k", "rule"])
+print(f"Made on {full['date']} by: {full['command']}")
+risks_table(recorded)
+
+# %% tags=["hide-input"]
+changes_table(recorded)
+
+# %% tags=["remove-cell"]
+change, error = changes(recorded)
+assert full["eps"] == 0.5 and tuple(change.loc[100, "Logistic"].round(3)) == (0.002, -0.052)
+assert change.loc[(100, "Logistic"), "SR"] > 4 * error.loc[(100, "Logistic"), "SR"]
+assert (change.loc[14, "Logistic"].abs() < change.loc[100, "Logistic"].abs()).all()
+assert (change.xs("Bayes", level="rule") < 0).all(axis=None)
+row = recorded.loc[14, "Robust"]
+assert 0 < row["AR"] - row["AR model"] < row["SR"] - row["SR model"] < 0.005
+assert round(recorded.loc[(14, "Bayes"), "BR"], 2) == 0.03
+if default:
+    row, of_bayes = summary.loc[14, "Robust"], pairs.query("k == 14 and rule == 'Bayes'")
+    assert all(round(row[risk] - row[f"{risk} model"], 2) == 0.01 for risk in ("SR", "AR"))
+    assert row["SR model"] < 2 / 3 * row["SR"] and (changes(summary)[0] < 0).all(axis=None)
+    assert (3, 5) in list(robust.nlargest(5, "AR").pair)
+    assert of_bayes.sigma_min.max() < 1 and of_bayes.small.sum() == 32
+    assert round(of_bayes.BR.mean(), 2) == 0.04 and of_bayes.BR.mean() > of_bayes.SR.mean()
+
+# %% [markdown]
+# Now there is a trade-off, and it is a lopsided one. At rank 100 robust training adds 0.002 to the standard
+# risk of logistic regression, and takes 0.05 off its adversarial risk. At rank 14 both changes are
+# smaller still. The fitted Bayes rule is no match for robust training on either risk.
+#
 # ## Is the dimension 14?
 #
 # The rank of a subspace that holds the images is one thing. The dimension of a curved surface through
 # them is another, and that is what the paper quotes. We estimate it from nearest neighbours, by
-# Levina and Bickel's method (*Maximum Likelihood Estimation of Intrinsic Dimension*, 2004), pooled as
-# [MacKay and Ghahramani](https://www.inference.org.uk/mackay/dimension/) advise.
+# the method of Levina and Bickel, pooled as MacKay and Ghahramani advise.
 #
 # Suppose that near an image the data are spread evenly over a flat piece of dimension $D$. Let
 # $t_1 \le \dots \le t_J$ be the distances to its $J$ nearest neighbours. Given $t_J$, the other
@@ -409,15 +551,17 @@ assert intrinsic_dimension(sphere(4000, 50))["J = 5"] < 0.8 * 50  # sparse sampl
 
 some = X[rng.permutation(len(X))[:4000]]
 everything = data.x_train[rng.permutation(len(data.x_train))[:4000]].flatten(1).double().numpy()
-clouds = {f"sphere of dimension {m}": sphere(len(some), m) for m in (2, 5, 14, 20, 50)}
-clouds |= {"the two classes": some, "all classes": everything}
+clouds = {f"Sphere of dimension {m}": sphere(len(some), m) for m in (2, 5, 14, 20, 50)}
+clouds |= {"The two classes": some, f"All classes, {len(everything)} images": everything}
 estimates = pd.DataFrame({name: intrinsic_dimension(cloud) for name, cloud in clouds.items()}).T
-estimates.insert(0, "points", [len(cloud) for cloud in clouds.values()])
-print(estimates.to_string(float_format="%.1f"))
 needed = np.searchsorted(np.cumsum(pca.explained_variance_ratio_), 0.9) + 1
-print(f"axes needed for 0.9 of the two classes' variance: {needed}")
+print(f"It takes {needed} axes to hold 0.9 of the two classes' variance.")
+table(estimates.rename_axis(f"From {len(some)} points"), ".1f")
+
+# %% tags=["remove-cell"]
 if default:
-    assert estimates.iloc[-2:, 1:].stack().round().between(11, 13).all()
+    low, high, found = (estimates.iloc[row] for row in (2, 3, 5))
+    assert ((low < found) & (found < high)).all() and found.round().between(12, 13).all()
 
 # %% [markdown]
 # The estimate is good for a low dimension and too small for a high one. With few points, the nearest
@@ -425,22 +569,24 @@ if default:
 #
 # ## The answer
 #
-# For the default images:
+# For pairs of digits, judged on held-out images at $\varepsilon = 0.5$:
 #
-# - **The model predicts the risks of robust training well.** For 3 against 5 it is within sampling error
-#   at every rank and budget. Over all pairs of digits it is too hopeful by about 0.01, which matters for
-#   the easy pairs. To judge a rule trained on all the pixels, it needs a rank well above 14. At high
-#   ranks it flatters its own Bayes rule, which has fitted the noise of the training set.
-# - **The boundary risk does not vanish.** At $k = 14$ the ratio $d/k$ is 56, but $\sigma_{\min}$ is below
-#   1. At $\varepsilon = 0.5$ the Bayes rule's boundary risk is above 0.05 at every rank that we tried.
-#   Theorem 3.1 is not at fault: these images lack the large singular values that it asks for. At rank 14
-#   robust training hardly changes the risks. A real choice between accuracy and robustness opens at
-#   higher ranks.
-# - **A dimension of about 14 is plausible, but it is not a rank.** The neighbours give 11 to 13, and a
-#   sphere of dimension 14 reads about the same. A subspace of that rank misses over a third of the
-#   variance.
+# - **The model predicts the risks of robust training roughly, and errs on the hopeful side.** Over the 45
+#   pairs at rank 14 it is low by about 0.01, and by under 0.005 with all of MNIST. To judge a rule trained
+#   on all the pixels of 3 against 5, it needs a rank well above 14. At high ranks it flatters its own
+#   Bayes rule.
+# - **The boundary risk is small, but it does not vanish.** At $k = 14$ the Bayes rule's is 0.04 on
+#   average, which is more than its standard risk. It is below 0.05 for 32 of the 45 pairs. The ratio $d/k$
+#   is 56, but $\sigma_{\min}$ is below 1 for every pair. Theorem 3.1 is not at fault: these images lack the
+#   large singular values that it asks for.
+# - **Robust training costs little accuracy.** On the sample we can measure no cost. With all of MNIST, at
+#   rank 100, it gives up 0.002 of standard risk to gain 0.05 of adversarial risk.
+# - **A dimension of about 14 is plausible, but it is not a rank.** For 3 against 5 the neighbours give 12
+#   to 13, between the readings for spheres of dimension 14 and 20. A subspace of rank 14 misses over a
+#   third of the variance.
 #
-# All of this concerns linear rules and the identity map. A curved model of the images, and a classifier
+# All of this concerns linear rules, the identity map, and an attacker who may leave $[0, 1]$.
+# A curved model of the images, and a classifier
 # that follows the curve, might do better. We have not tried one.
 #
 # ## Exercises
@@ -448,38 +594,51 @@ if default:
 # **Exercise 1.** The fitted model has [a most robust linear rule](latent_frontier.ipynb),
 # proportional to $(WW^\top + tI)^{-1}W\mu$ for some $t$. It needs only the images' means and
 # covariance. How does it compare with robust logistic regression on held-out images?
+#
+# <details><summary>Solution</summary>
+#
+# Choose $t$ by the model's own AR, so that the test images play no part. Inside the model this rule
+# must win, up to the grid for $t$. On held-out images it need not, but for 3 against 5 it does at least
+# as well at each budget. The lead is at most eight images of 200, on one pair, so we would not rank the two.
+#
+# </details>
 
-# %% tags=["hide-cell"] mystnb={"code_prompt_show": "Show the solution", "code_prompt_hide": "Hide the solution"}
-# Choose t by the model's own AR, so that the test images play no part. With equal classes the
-# path holds the model's best rule, which the trained one cannot beat except through the grid.
+# %% tags=["hide-cell"]
 largest = models[ranks[-1]]
 U, S, Qt = np.linalg.svd(largest.W, full_matrices=False)
 path = [U @ (S / (S**2 + t) * (Qt @ largest.mu)) for t in S[0] ** 2 * np.geomspace(1e-6, 1e3, 100)]
+rows = {}
 for budget in budgets:
     ridge = min(path, key=lambda theta: largest.risks(theta, budget).adversarial)
     rules = ridge, robust_rule(X, y, bases[ranks[-1]], budget)
     best, trained = (compare(largest, theta, budget, X_test, y_test) for theta in rules)
-    assert best["AR model"] < trained["AR model"] + 1e-3 or not default
-    print(
-        f"eps = {budget:g}: test AR {best['AR test']:.3f} from the model, {trained['AR test']:.3f} trained"
-    )
+    assert 0 <= round(n_test * (trained["AR test"] - best["AR test"])) <= 8 or not default
+    rows[budget] = {"Held-out AR, from the model": best["AR test"], "Trained": trained["AR test"]}
+table(pd.DataFrame(rows).T.rename_axis("Budget"))
 
 # %% [markdown]
 # **Exercise 2.** Enlarge the images by repeating each pixel four times. Now $d/k$ is four times as
 # large. What happens to the Bayes rule's boundary risk? Has anything been gained?
+#
+# <details><summary>Solution</summary>
+#
+# Repeating each row of $W$ four times multiplies $W^\top W$ by 4, so every singular value doubles. The
+# latent budget halves, and BR falls at a fixed $\varepsilon$. This is the paper's mechanism exactly.
+#
+# But the old attack, enlarged in the same way, has length $2\varepsilon$ and does just what it did
+# before. The gain is real only if the attacker's budget does not grow with the picture.
+#
+# </details>
 
-# %% tags=["hide-cell"] mystnb={"code_prompt_show": "Show the solution", "code_prompt_hide": "Hide the solution"}
-# Every singular value doubles, so BR falls at a fixed eps. This is the paper's mechanism exactly.
-# But the old attack, enlarged in the same way, has length 2 eps and does just what it did before.
-# The gain is real only if the attacker's budget does not grow with the picture.
+# %% tags=["hide-cell"]
 enlarged = GaussianMixture(np.repeat(model.W, 4, axis=0), model.mu, model.p)
 before, same, scaled = (
     each.bayes_risks(budget).boundary
     for each, budget in ((model, eps), (enlarged, eps), (enlarged, 2 * eps))
 )
-assert same <= before and np.isclose(scaled, before)
+assert np.isclose(scaled, before) and np.isclose(same, model.bayes_risks(eps / 2).boundary)
 print(
-    f"BR {before:.3f} before; enlarged, {same:.3f} at the same budget and {scaled:.3f} at twice it"
+    f"BR was {before:.3f}. Enlarged, it is {same:.3f} at that budget and {scaled:.3f} at twice it."
 )
 
 # %% [markdown]
@@ -487,14 +646,22 @@ print(
 # give them to a mean-difference student. Does
 # [the law of the ratio](one_ratio.ipynb#the-law-for-the-simplest-student) predict its risk on real
 # images?
+#
+# <details><summary>Solution</summary>
+#
+# Keep the images to the model's subspace, and take $\sigma_\mu$ and $k_\mu$ from the fitted $W$.
+# Proposition R.1 asks that no direction dominate, yet for 3 against 5 the largest holds 0.4 of
+# $\sum_j \sigma_j^4$. So the law promises no more than the trend. In fact it comes within about 0.02 at
+# each budget, which is as close as 200 test images can tell.
+#
+# </details>
 
-# %% tags=["hide-cell"] mystnb={"code_prompt_show": "Show the solution", "code_prompt_hide": "Hide the solution"}
-# Keep the images to the model's subspace. The law asks that no direction dominate, so print the
-# largest one's share. Where that is large, expect the right trend and no more.
+# %% tags=["hide-cell"]
 teacher, length = model.bayes_rule()[0], np.linalg.norm(model.mu)
 fourth_powers = np.linalg.svd(model.W, compute_uv=False) ** 4
 projected = X @ bases[k] @ bases[k].T
-print(f"share of the largest direction: {fourth_powers[0] / fourth_powers.sum():.2f}")
+print(f"The largest direction has a share of {fourth_powers[0] / fourth_powers.sum():.2f}.")
+rows = {}
 for budget in budgets:
     nu = len(X) * (budget * length / np.linalg.norm(teacher)) ** 2 / fourth_powers.sum()
     risks = [
@@ -502,7 +669,6 @@ for budget in budgets:
         for t in rng.choice([-1.0, 1.0], (30, len(X)))
     ]
     law = ndtr(-length * np.sqrt(nu / (1 + nu)))
-    assert consistent(law, np.mean(risks), n_test) or not default
-    print(
-        f"eps = {budget:g}: nu = {nu:.1f}, the law gives {law:.3f}, the images {np.mean(risks):.3f}"
-    )
+    assert abs(law - np.mean(risks)) < 0.02 + 2 * stats.sem(risks) or not default
+    rows[budget] = {r"$\nu$": nu, "SR by the law": law, "Measured": np.mean(risks)}
+table(pd.DataFrame(rows).T.rename_axis("Budget"), {r"$\nu$": ".1f"}, markdown=True)
