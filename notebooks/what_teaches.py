@@ -9,10 +9,10 @@
 # %% [markdown]
 # # Is it really the non-robust features?
 #
-# The **published** reading of Figure 1, due to Ilyas et al. (2019), is that perturbations hold
+# The **published** reading of Figure 1, due to Ilyas et al., is that perturbations hold
 # *non-robust features*: patterns that predict the class, but are brittle and mean nothing to a
 # person. Yet at an L2 budget of 2 a digit visibly changes. Perhaps the student just learns from
-# faint strokes of the target digit.
+# faint strokes of the target digit. Goh calls that *robust feature leakage*.
 #
 # We ask three questions. How much can a linear student learn? Does a robust teacher still teach?
 # And does an attack teach because it fools? The answers are **observed**, on one small data set at
@@ -33,9 +33,10 @@ import pandas as pd
 from matplotlib.ticker import PercentFormatter
 
 import advlib
+from advlib.data import load_data
 from advlib.presentation.experiment_plots import plot_perturbed_rows
 from advlib.presentation.style import COLOURS, use_book_style
-from advlib.presentation.tables import mean_and_spread
+from advlib.presentation.tables import mean_and_spread, table
 from advlib.records import book_record
 
 use_book_style()
@@ -54,22 +55,20 @@ TEACHERS = {
     "robust mlp": {"arch": "mlp", "teacher_eps": 2},
     "resnet": {"arch": "resnet"},
 }
+common = {"seed": seed, "device": device, "run_dir": run_dir}
 small = {"eps": 2, "samples": 1000, "epochs": 10, "students": "R", "student_arch": "linear"}
 results = {
-    name: advlib.run_experiment(
-        advlib.Settings(**teacher, **small, seed=seed, device=device, run_dir=run_dir)
-    )
+    name: advlib.run_experiment(advlib.Settings(**teacher, **small, **common))
     for name, teacher in TEACHERS.items()
 }
 fooled = {name: result.record["attack_success"]["R"] for name, result in results.items()}
-for name, result in results.items():
-    print(
-        f"{name:<11} is fooled on {fooled[name]:6.1%}; a linear student gets {result.accuracy['R']:6.1%}"
-    )
 assert fooled["robust mlp"] < fooled["mlp"]
 assert results["resnet"].accuracy["R"] < results["mlp"].accuracy["R"]
+taught = {name: result.accuracy["R"] for name, result in results.items()}
+shown = pd.DataFrame({"Gives the target": fooled, "Accuracy of a linear student": taught})
+table(shown.rename_axis("Teacher"), ".1%")
 
-# %% tags=["hide-input"] mystnb={"figure": {"caption": "Four teachers' perturbations of the same digits, towards the same targets. Grey is no change. The first three draw and erase strokes. The resnet's are fine speckle."}, "image": {"alt": "Five rows of images: clean, and then the perturbations that a linear, an MLP, a robust MLP and a residual teacher give them."}}
+# %% tags=["hide-input"] mystnb={"figure": {"caption": "Four small teachers' perturbations of the same digits, towards the same targets, with an L2 budget of 2. Grey is no change. The first three draw and erase strokes. The resnet's are fine speckle."}, "image": {"alt": "Five rows of images: clean, and then the perturbations that a linear, an MLP, a robust MLP and a residual teacher give them."}}
 sets = {name: result.perturbed("R") for name, result in results.items()}
 rows = {"clean": results["mlp"].originals[::170]}
 for name, perturbed in sets.items():
@@ -83,7 +82,8 @@ plt.show()
 # `python tools/record.py transfer` ran five teachers against three kinds of student, on all 4,000
 # training digits with three seeds. It also gave the `resnet` teacher a student of its own kind. All
 # networks share the `quick` recipe's rates, which were tuned for the `mlp`, and students train for 15
-# epochs. Entries are test accuracies in per cent, as mean ± standard deviation.
+# epochs. Entries are test accuracies in per cent, as mean ± standard deviation, with a row for each teacher
+# and a column for each student. First the lesson R, with random wrong targets.
 
 # %% tags=["hide-input"]
 runs = pd.DataFrame(
@@ -99,55 +99,117 @@ runs = pd.DataFrame(
     for run in book_record("transfer")["runs"]
     for targets in "RD"
 )
-for targets, of_targets in runs.groupby("targets", sort=False):
-    table = of_targets.pivot_table("accuracy", "teacher", "student", mean_and_spread, sort=False)
-    table.insert(
-        0,
-        "teacher fooled",
-        of_targets.groupby("teacher")["fooled"].mean().map(lambda share: f"{100 * share:.0f}"),
-    )
-    print(f"{targets}: a row for each teacher, a column for each student")
-    print(table.fillna("").rename_axis(index=None, columns=None).to_string(), end="\n\n")
-
 by_seed = runs.set_index(["targets", "teacher", "student", "seed"]).sort_index()["accuracy"]
 mean = by_seed.groupby(["targets", "teacher", "student"]).mean()
 
+
+def accuracies(targets):
+    of_targets = runs[runs["targets"] == targets]
+    shown = of_targets.pivot_table("accuracy", "teacher", "student", mean_and_spread, sort=False)
+    return table(shown.rename_axis(f"Teacher of {targets}"))
+
+
+accuracies("R")
+
 # %% [markdown]
-# **A linear student gets most of it.** From the `mlp` teacher it reaches more than four fifths of
-# the `mlp` student's accuracy, in R and in D. So most of what these perturbations carry is a
-# template for each class, as in [Part I](student_boundary.ipynb).
-#
-# **A robust teacher still teaches R, but hardly D.** It is fooled on less than a tenth of the
-# images, so its perturbations seldom reach their target. Even so, its R students get about
-# half of the test digits or more, and the `cnn` student does at least as well as with any other
-# teacher. Its D students stay below chance.
-#
-# **The easiest network to fool does teach the least.** The `resnet` gives way on nine images in
-# ten. Its R students, of every kind and seed, are worse than any R student of any other teacher.
-# But this is no general law: among the other four teachers, the one that teaches the `mlp` best is
-# neither the easiest to fool nor the hardest.
+# Then the lesson D, where the target is the next class.
+
+# %% tags=["hide-input"]
+accuracies("D")
+
+# %% [markdown]
+# D's baseline is not chance. Without perturbations a student learns to answer the next class, and so gets
+# nearly every digit wrong. Here is that control for each kind of student that all teachers share.
 
 # %%
-for targets in "RD":
-    assert mean[targets, "mlp", "linear"] > 0.8 * mean[targets, "mlp", "mlp"]
+data = load_data("mnist-5k")
+next_class, place = (data.y_train + 1) % 10, advlib.Workspace(run_dir, device)
+control = {}
+for kind in ("linear", "mlp", "cnn"):
+    training = advlib.Training(15, 0.05)
+    student = advlib.fit(kind, data.x_train, next_class, training, seed=seed, workspace=place)
+    control[kind] = advlib.measure(student.model, data.x_test, data.y_test).accuracy
+assert max(control.values()) < 0.03
+table(pd.Series(control).rename_axis("Student").to_frame("Accuracy without perturbations"), ".1%")
 
-fooling = runs.query("targets == 'R'").groupby("teacher")["fooled"].mean()
+# %% [markdown]
+# The next table sums up lesson R for each teacher: how often the attack reaches its target, and what a
+# linear student scores, as a share of what the best student does.
+
+# %% tags=["hide-input"]
+fooling = runs.query("targets == 'R'").groupby("teacher", sort=False)["fooled"].mean()
+linear_share = mean["R", :, "linear"] / mean["R"].groupby("teacher").max()
+shown = pd.DataFrame({"Gives the target": fooling, "Linear student's share": linear_share})
+table(shown.loc[fooling.index].rename_axis("Teacher"), ".2f")
+
+# %% [markdown]
+# **A linear student learns much of R.** From the `mlp` teacher it reaches nearly nine tenths of the best
+# student's accuracy. From the `cnn` and the robust teacher it reaches about two thirds.
+#
+# **A robust teacher still teaches.** The attack reaches its target on less than a tenth of the images. Even
+# so, its R students get about half of the test digits or more, and the `cnn` student does about as well as
+# with a `cnn` teacher. Its D students get 5 to 9%. That is below chance, but well above the control.
+#
+# **The easiest of these networks to fool teaches R least.** The `resnet` gives way on nine images in
+# ten. Its R students, of every kind and seed, are worse than any R student of any other teacher.
+# But it is one network, which differs from the others in many ways. Among the other four teachers, the one
+# that teaches the `mlp` best is neither the easiest to fool nor the hardest.
+
+# %% tags=["remove-cell"]
+assert (
+    0.85 < linear_share["mlp"] < 0.9
+    and linear_share[["cnn", "robust mlp"]].between(0.63, 0.7).all()
+)
 assert fooling["robust mlp"] < 0.1 and fooling.idxmax() == "resnet" and fooling["resnet"] > 0.9
-assert mean["R", "robust mlp"].min() > 0.45 and mean["D", "robust mlp"].max() < 0.1
-assert mean["R", :, "cnn"].idxmax() == "robust mlp"
-
+assert mean["R", "robust mlp"].min() > 0.45
+assert abs(mean["R", "robust mlp", "cnn"] - mean["R", "cnn", "cnn"]) < 0.03
+for kind, baseline in control.items():
+    assert (
+        2 * baseline < mean["D", "robust mlp", kind]
+        and 0.05 < mean["D", "robust mlp", kind] < 0.095
+    )
 assert by_seed["R", "resnet"].max() < by_seed["R"].drop("resnet").min()
 others = fooling.drop("resnet")
 assert mean["R", :, "mlp"].idxmax() not in (others.idxmin(), others.idxmax())
 
 # %% [markdown]
+# ## Linear does not mean robust
+#
+# It is tempting to conclude that what a linear student learns must be strokes, and so robust. We can
+# test that. We run the recorded `mlp` teacher and linear student again, hold the result against the record,
+# and attack that student on 250 test digits, with a quarter of the budget that taught it.
+
+# %%
+again = advlib.run_experiment(
+    advlib.Settings(eps=2, students="R", student_arch="linear", student_epochs=15, **common)
+)
+# Twice the largest deviation between seeds that the record has for a linear student.
+assert abs(again.accuracy["R"] - mean["R", "mlp", "linear"]) < 0.04
+rows, some = {}, (data.x_test[::4], data.y_test[::4])
+for name, network in {"Linear student": "R", "Its teacher": "clean"}.items():
+    risks = advlib.empirical_risks(again.networks[network].model, *some, 0.5)
+    rows[name] = {"Clean accuracy": 1 - risks.standard, "Attacked, ε = 0.5": 1 - risks.adversarial}
+attacked = pd.DataFrame(rows).T
+assert attacked.iloc[0, 1] < 0.15 and attacked.iloc[1, 1] > 0.7
+table(attacked, ".1%")
+
+# %% [markdown]
+# The student collapses under an attack that its teacher mostly withstands. So its success is no argument
+# against non-robust features. Nor does its collapse prove them: a rule can mix robust features with
+# useless, brittle ones.
+#
+# Goh gives a direct test. Build features that are known to be robust, and let the student use only
+# those. What it still learns is a lower bound on the leakage. On the CIFAR-10 sets of Ilyas et al., that
+# bound is 23.5% accuracy with random targets, and there is no sign of leakage with deterministic ones. We
+# have not run this test on the digits.
+#
 # ## Does transfer predict the lesson?
 #
-# A student can only learn from features that its kind of network responds to. We measure those by
-# *transfer*: the share of perturbed images that get their target from a second network, of the
+# We might expect a student to learn from the features that its kind of network responds to. We measure
+# those by *transfer*: the share of perturbed images that get their target from a second network, of the
 # student's kind and trained on clean data with another seed.
 
-# %% tags=["hide-input"] mystnb={"figure": {"caption": "One point for each pair of teacher and student, averaged over seeds. D needs perturbations that transfer. R can be learnt well from perturbations that hardly ever do."}, "image": {"alt": "Two scatter plots of student accuracy against transfer rate, for R and for D, coloured by teacher."}}
+# %% tags=["hide-input"] mystnb={"figure": {"caption": "Students' accuracy on clean digits against the transfer of their teachers' perturbations, at an L2 budget of 2. Each point is one pair of teacher and student, averaged over three seeds. D tends to rise with transfer. R can be learnt well from perturbations that hardly ever transfer."}, "image": {"alt": "Two scatter plots of student accuracy against transfer rate, for R and for D, coloured by teacher."}}
 pairs = runs.groupby(["targets", "teacher", "student"], sort=False).mean().reset_index()
 MARKERS = {"linear": "o", "mlp": "s", "cnn": "^", "resnet": "D"}
 colours = dict(zip(pairs["teacher"].unique(), COLOURS, strict=False))
@@ -165,13 +227,15 @@ for name, marker in MARKERS.items():
 figure.legend(loc="outside lower center", ncols=3, fontsize="small")
 plt.show()
 
-# %%
+# %% tags=["hide-input"]
 ranks = {
     targets: of_targets[["fooled", "transfer"]].corrwith(of_targets["accuracy"], method="spearman")
     for targets, of_targets in pairs.groupby("targets", sort=False)
 }
-print("Rank correlation with the student's accuracy:")
-print(pd.DataFrame(ranks).round(2).to_string())
+shown = pd.DataFrame(ranks).rename({"fooled": "Teacher gives the target", "transfer": "Transfer"})
+table(shown.rename_axis("Rank correlation with accuracy"), ".2f")
+
+# %% tags=["remove-cell"]
 assert ranks["D"]["transfer"] > 0.8 and 0 < ranks["R"]["transfer"] < ranks["D"]["transfer"]
 assert all(rank["fooled"] < 0 for rank in ranks.values())
 
@@ -181,37 +245,61 @@ assert all(rank["fooled"] < 0 for rank in ranks.values())
 #
 # ## The answer
 #
-# On these digits at this budget, **R is weak evidence for non-robust features**. A linear student
-# learns most of it, and a teacher that is seldom fooled teaches it. What the most fragile network
-# responds to teaches least.
+# **These experiments do not settle it.** On these digits at $\varepsilon = 2$, R does not need a fragile
+# teacher: one that is seldom fooled teaches it too. So R alone is weak evidence for non-robust features.
+# But we have not shown that the features which teach it are robust, and the linear student that learns it
+# is itself fragile.
 #
-# D is the harder test. There the perturbation must outvote the picture, and it succeeds about as
-# far as it transfers. Fooling the teacher alone does not help.
+# D is the harder test, as the perturbation must outvote the picture. Among our sixteen pairs, its accuracy
+# goes with transfer, and not with how often the teacher is fooled.
 #
 # None of this contradicts Ilyas et al. Their experiments use colour photographs, far larger
-# networks, and perturbations that a person can hardly see. It says only that digits at $\varepsilon = 2$ are
-# the wrong place to look for it.
+# networks, and perturbations that a person can hardly see.
 #
 # ## Exercises
 #
 # **Exercise 1.** If a teacher's perturbations are templates, those with the same target should be
 # alike. For each small teacher above, find the share of the perturbations' squared length that lies
 # in the mean perturbation of their target.
+#
+# <details><summary>Solution</summary>
+#
+# Group the perturbations $\delta_n$ by target, with $n_c$ in group $c$ and mean $\bar\delta_c$. The share is
+#
+# $$
+# \sum_c n_c \|\bar\delta_c\|^2 \Big/ \sum_n \|\delta_n\|^2 .
+# $$
+#
+# For 1,000 unrelated perturbations in ten groups it would be about 0.01. We find from about a third to a
+# half. So templates are a large part, but much depends on the image. Even the `resnet` has them, though it
+# teaches little.
+#
+# </details>
 
-# %% tags=["hide-cell"] mystnb={"code_prompt_show": "Show the solution", "code_prompt_hide": "Hide the solution"}
+# %% tags=["hide-cell"]
 shared = {}
 for name, perturbed in sets.items():
     delta = (perturbed.images - results[name].originals).flatten(1)
     groups = [delta[perturbed.targets == target] for target in range(10)]
     shared[name] = sum(len(g) * g.mean(dim=0).square().sum() for g in groups) / delta.square().sum()
-    print(f"{name:<11} {shared[name]:6.1%}")
-assert min(shared.values()) > 0.2  # unrelated perturbations would give about 10 in 1,000
+assert min(shared.values()) > 0.25 and max(shared.values()) < 0.6
+table(pd.Series(shared).astype(float).rename_axis("Teacher").to_frame("Share"), ".1%")
 
 # %% [markdown]
 # **Exercise 2.** Is the correlation for D the work of one teacher? Compute it again with each
 # teacher left out in turn.
+#
+# <details><summary>Solution</summary>
+#
+# No. The rank correlation stays above 0.7 whichever teacher is left out. It is weakest without the
+# `resnet`, whose perturbations neither transfer nor teach much.
+#
+# </details>
 
-# %% tags=["hide-cell"] mystnb={"code_prompt_show": "Show the solution", "code_prompt_hide": "Hide the solution"}
+# %% tags=["hide-cell"]
+without = {}
 for name in colours:
     rest = pairs[(pairs["targets"] == "D") & (pairs["teacher"] != name)]
-    print(f"without {name:<11} {rest['transfer'].corr(rest['accuracy'], method='spearman'):.2f}")
+    without[name] = rest["transfer"].corr(rest["accuracy"], method="spearman")
+assert min(without.values()) == without["resnet"] > 0.7
+table(pd.Series(without).rename_axis("Left out").to_frame("Rank correlation"), ".2f")
