@@ -188,6 +188,16 @@ def test_pixel_max_applies_to_8_bit_files(tmp_path, bars):
             load_data(tmp_path, pixels=PixelFormat(pixel_max=wrong))
 
 
+@pytest.mark.parametrize("side", [5, 20])
+def test_resizing_is_right_to_one_grey_level(bars, side):
+    x, y = bars[0][:, :, :8], bars[1]
+    squares = [Image.fromarray(image[2:10] / np.float32(255)) for image in x]
+    expected = np.stack([s.resize((side, side), Image.Resampling.BILINEAR) for s in squares])
+    for stored, white, error in ((x, None, 1.01 / 255), (x, 255, 1e-5), (x / 255, None, 1e-5)):
+        data = load_data((stored, y, stored, y), pixels=PixelFormat(side, white))
+        np.testing.assert_allclose(data.x_train[:, 0], expected, atol=error)
+
+
 def test_only_the_images_that_are_used_are_opened(tmp_path, bars, monkeypatch):
     whole = load_data(write_folder(tmp_path, bars), split="validation")
     opened, real = [], Image.open

@@ -49,7 +49,7 @@ def stack(blocks: Iterable[Block], count: int, pixels: PixelFormat) -> Tensor:
         scale = scales.setdefault(values.dtype, _Scale())
         if (peak := _peak(name, values)) > scale.peak:
             scale.peak, scale.brightest = peak, name
-        values = _fit_square(values, pixels.image_size)
+        values = _fit_square(values, pixels)
         if not done:
             images, first = _allocate(count, values.shape[1:]), name
         elif values.shape[1:] != images.shape[1:]:
@@ -121,13 +121,16 @@ def _white(dtype: np.dtype, scale: _Scale, pixel_max: float | None, alone: bool)
     return pixel_max
 
 
-def _fit_square(values: np.ndarray, side: int | None) -> np.ndarray:
-    """Crop each image to its central square and resize that to ``side`` pixels."""
-    height, width = values.shape[2:]
+def _fit_square(values: np.ndarray, pixels: PixelFormat) -> np.ndarray:
+    """Crop each image to its central square and resize that to ``image_size``."""
+    side, (height, width) = pixels.image_size, values.shape[2:]
     if side is None or height == width == side:
         return values
     short = min(height, width)
     top, left = (height - short) // 2, (width - short) // 2
-    square = values[..., top : top + short, left : left + short].astype(np.float32)
+    # Bytes resize ten times faster, but rounding to them would harm images with few levels.
+    in_bytes = values.dtype == np.uint8 and pixels.pixel_max is None
+    square = values[..., top : top + short, left : left + short]
+    square = square.astype(np.uint8 if in_bytes else np.float32)
     resized = F.interpolate(torch.from_numpy(square), (side, side), mode="bilinear", antialias=True)
     return resized.numpy()
