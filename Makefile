@@ -39,7 +39,8 @@ browser: book
 # The CUDA tests and the benchmark, with the machine's own Python and no Jupyter.
 gpu:
 	$(PYTHON) -c "import torch; assert torch.cuda.is_available(), 'torch finds no GPU'"
-	$(PYTHON) -m pytest -m cuda tests/test_attack.py tests/test_training.py tests/test_experiment.py
+	$(PYTHON) -m pytest -m cuda tests/test_attack.py tests/test_users_models.py \
+		tests/test_empirical_risks.py tests/test_training.py tests/test_experiment.py
 	PYTHONPATH=. $(PYTHON) benchmarks/pgd.py --device cuda --repeats 3 --compile convnet
 
 # make refresh NOTEBOOK=fig1: carry edits from the .py twin to the .ipynb, then run it.

@@ -1,6 +1,7 @@
 """Each library's targeted attack behind one call: attack(x, targets, norm, eps, steps, batch).
 
-``steps`` counts gradient evaluations. The PGDs take steps of eps/5 from x, as in the paper.
+``steps`` counts gradient evaluations. The plain PGDs start at x, and also take ``share``: the
+length of a step as a share of eps.
 """
 
 import copy
@@ -17,7 +18,8 @@ import advlib
 from advlib.attacks.goal import margin
 from advlib.hardware import has_fast_bf16, tuned_copy
 
-Attack = Callable[[Tensor, Tensor, str, float, int, int], Tensor]
+Attack = Callable[..., Tensor]
+PAPER_SHARE = 1 / 5
 
 
 def ours(
@@ -27,35 +29,53 @@ def ours(
 
 
 def in_batches(attack: Callable[..., Tensor], model: nn.Module) -> Attack:
-    def run(x: Tensor, y: Tensor, norm: str, eps: float, steps: int, batch: int) -> Tensor:
+    def run(
+        x: Tensor, y: Tensor, norm: str, eps: float, steps: int, batch: int, **size: float
+    ) -> Tensor:
         pairs = zip(x.split(batch), y.split(batch), strict=True)
-        return torch.cat([attack(model, *pair, norm, eps, steps).detach() for pair in pairs])
+        return torch.cat(
+            [attack(model, *pair, norm, eps, steps, **size).detach() for pair in pairs]
+        )
 
     return run
 
 
-def textbook(model: nn.Module, x: Tensor, y: Tensor, norm: str, eps: float, steps: int) -> Tensor:
+def textbook(
+    model: nn.Module,
+    x: Tensor,
+    y: Tensor,
+    norm: str,
+    eps: float,
+    steps: int,
+    share: float = PAPER_SHARE,
+) -> Tensor:
     """The baseline that needs no library: step, project, clip, and return the last iterate."""
     point = x
     for _ in range(steps):
         point = point.detach().requires_grad_()
         (slope,) = torch.autograd.grad(F.cross_entropy(model(point), y, reduction="sum"), point)
         if norm == "linf":
-            delta = (point.detach() - eps / 5 * slope.sign() - x).clamp(-eps, eps)
+            delta = (point.detach() - share * eps * slope.sign() - x).clamp(-eps, eps)
         else:
-            delta = point.detach() - eps / 5 * F.normalize(slope, dim=(1, 2, 3)) - x
+            delta = point.detach() - share * eps * F.normalize(slope, dim=(1, 2, 3)) - x
             delta = delta.renorm(2, 0, eps)
         point = (x + delta).clamp(0, 1)
     return point
 
 
 def torchattacks_pgd(
-    model: nn.Module, x: Tensor, y: Tensor, norm: str, eps: float, steps: int
+    model: nn.Module,
+    x: Tensor,
+    y: Tensor,
+    norm: str,
+    eps: float,
+    steps: int,
+    share: float = PAPER_SHARE,
 ) -> Tensor:
     import torchattacks
 
     kind = torchattacks.PGDL2 if norm == "l2" else torchattacks.PGD
-    attack = kind(model, eps=eps, alpha=eps / 5, steps=steps, random_start=False)
+    attack = kind(model, eps=eps, alpha=share * eps, steps=steps, random_start=False)
     attack.set_mode_targeted_by_label(quiet=True)
     return attack(x, y)
 
@@ -83,18 +103,32 @@ def torchattacks_apgd(
 
 
 def foolbox_pgd(
-    model: nn.Module, x: Tensor, y: Tensor, norm: str, eps: float, steps: int
+    model: nn.Module,
+    x: Tensor,
+    y: Tensor,
+    norm: str,
+    eps: float,
+    steps: int,
+    share: float = PAPER_SHARE,
 ) -> Tensor:
     import foolbox
 
     kind = foolbox.attacks.L2PGD if norm == "l2" else foolbox.attacks.LinfPGD
-    attack = kind(abs_stepsize=eps / 5, steps=steps, random_start=False)
+    attack = kind(abs_stepsize=share * eps, steps=steps, random_start=False)
     wrapped = foolbox.PyTorchModel(model, bounds=(0, 1), device=x.device)
     return attack.run(wrapped, x, foolbox.TargetedMisclassification(y), epsilon=eps)
 
 
 def art(
-    model: nn.Module, x: Tensor, y: Tensor, norm: str, eps: float, steps: int, *, adaptive: bool
+    model: nn.Module,
+    x: Tensor,
+    y: Tensor,
+    norm: str,
+    eps: float,
+    steps: int,
+    share: float = PAPER_SHARE,
+    *,
+    adaptive: bool,
 ) -> Tensor:
     from art.attacks import evasion
     from art.estimators.classification import PyTorchClassifier
@@ -114,7 +148,9 @@ def art(
         answers = iter([1 - targets, targets])
         classifier.predict = lambda *_, **__: next(answers)
     else:
-        attack = evasion.ProjectedGradientDescentPyTorch(classifier, eps_step=eps / 5, **options)
+        attack = evasion.ProjectedGradientDescentPyTorch(
+            classifier, eps_step=share * eps, **options
+        )
     return torch.from_numpy(attack.generate(x.cpu().numpy(), targets)).to(x.device)
 
 

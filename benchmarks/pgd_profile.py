@@ -3,7 +3,8 @@
 from functools import partial
 
 import torch
-from timing import in_turns, now, seconds
+from cases import timed_in_turns
+from timing import now, seconds
 from torch import Tensor, nn
 from torch.profiler import ProfilerActivity, profile
 
@@ -65,5 +66,5 @@ def compile_trial(
     first_call = {name: seconds(job) for name, job in jobs.items()}
     return {
         "compile_seconds": round(first_call["compiled"] - first_call["eager"], 1),
-        **in_turns(jobs, repeats),
+        **timed_in_turns(jobs, repeats),
     }

@@ -6,13 +6,11 @@ from pathlib import Path
 import torch
 from torch import Tensor, nn
 
+from advlib import Training, Workspace, fit
 from advlib.classifier import predict
 from advlib.data import load_data
-from advlib.data.images import subsample
 from advlib.experiments import draw_targets, fileformat
-from advlib.hardware import channels_last
 from advlib.nets import NETWORKS
-from advlib.training import Training, train
 
 KEPT_IMAGES = 2048
 
@@ -33,7 +31,7 @@ CASES = {
     "convnet": Case(
         (1, 28, 28), DIGITS, {"cpu": 32, "cuda": 2048}, Training(4, 0.03, batch_size=32), 4000
     ),
-    "resnet": Case((3, 32, 32), COLOUR, {"cpu": 128, "cuda": 2048}, Training(3, 0.1)),
+    "resnet": Case((3, 32, 32), COLOUR, {"cpu": 256, "cuda": 2048}, Training(3, 0.1)),
     "wrn-28-10": Case((3, 32, 32), COLOUR, {"cpu": 2, "cuda": 256}, None),
 }
 
@@ -67,15 +65,12 @@ def victim(arch: str, cifar: str, data_dir: str, cache: Path, device: torch.devi
 
 
 def _trained(arch: str, dataset: str, data_dir: str, device: torch.device) -> fileformat.Stored:
-    case, data = CASES[arch], load_data(dataset, data_dir)
-    assert case.training is not None
-    model = channels_last(NETWORKS[arch](case.shape, 10)).to(device)
-    chosen = subsample(data.y_train, case.samples, "samples")
-    x, y = data.x_train[chosen].to(device), data.y_train[chosen].to(device)
-    model[0].fit(x)
-    list(train(model, x, y, case.training, seed=0))
+    case = CASES[arch]
+    data = load_data(dataset, data_dir, samples=case.samples)
+    place = Workspace(device=str(device))
+    model = fit(arch, data.x_train, data.y_train, case.training, workspace=place).model
     kept = torch.randperm(len(data.y_test))[:KEPT_IMAGES]
     images, labels = data.x_test[kept], data.y_test[kept]
-    accuracy = float((predict(model, images.to(device)).cpu() == labels).float().mean())
+    accuracy = float((predict(model, images) == labels).float().mean())
     about = {"data": Path(dataset).name, "accuracy": round(accuracy, 4)}
     return fileformat.Stored(model.state_dict() | {"images": images, "labels": labels}, about)

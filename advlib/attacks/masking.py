@@ -18,20 +18,20 @@ def signs_of_masking(victim: Victim, x: Tensor, labels: Tensor, search: Search) 
     """Return, for each row, whether its score is random, its gradient void, or that misleading."""
     delta = torch.zeros_like(x, requires_grad=True)
     scores = victim(x + delta)
-    value = margin(scores, labels)
-    (gradient,) = torch.autograd.grad(value.sum(), delta)
+    (gradient,) = torch.autograd.grad(margin(scores, labels).sum(), delta)
     heading, alive = unit_length(gradient)
     box = search.bounds
     room = None if box is None else (box[0].to(x) - x, box[1].to(x) - x)
     step = search.direction(heading) * search.step_sizes[0]
     step = search.project(step, search.eps, room) / 4
     with torch.no_grad():
-        again, after = (margin(victim(x + move), labels) for move in (0, step))
-        rounding = 16 * victim.rounding * scores.abs().nan_to_num(posinf=0).amax(1, keepdim=True)
-        foretold, gained = (gradient * step).sum(dim=1, keepdim=True), after - value
+        before, again, after = (margin(victim(x + move), labels) for move in (0, 0, step))
+        size = scores.abs().nan_to_num(posinf=0).amax(dim=1, keepdim=True)
+        rounding = size * max(16 * victim.rounding, 1e-3)  # a GPU may compute float32 as TF32
+        foretold, gained = (gradient * step).sum(dim=1, keepdim=True), after - before
         too_little = foretold > MISMATCH * gained.clamp_min(0) + rounding
         too_much = gained > MISMATCH * foretold + rounding
-        return torch.cat([(again - value).abs() > rounding, ~alive, too_little | too_much], dim=1)
+        return torch.cat([(again - before).abs() > rounding, ~alive, too_little | too_much], dim=1)
 
 
 def doubts(signs: Tensor, eps: float) -> list[str]:
