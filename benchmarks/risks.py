@@ -33,7 +33,7 @@ class Case:
 # All are "cnn". The rounds of empirical_risks were tuned on other architectures and images.
 CASES = {
     "digits": Case("mnist", 0, {"l2": 1.7, "linf": 0.125}),
-    "digits-robust": Case("mnist", 0.2, {"l2": 2.6, "linf": 0.26}),
+    "digits-robust": Case("mnist", 0.2, {"l2": 2.6, "linf": 0.235}),
     "cifar": Case("cifar10", 0, {"l2": 0.4, "linf": 2.5 / 255}),
     "cifar-robust": Case("cifar10", 8 / 255, {"l2": 1.0, "linf": 8 / 255}),
 }

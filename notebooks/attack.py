@@ -17,7 +17,7 @@
 # It repeats two moves: step along the gradient, then return to the allowed set. The network's own
 # passes set the price of a step, so the way to save time is to waste no step. `advlib.pgd` differs
 # from the textbook in how it returns, how it steps and which loss it follows. We take these in
-# turn, and then measure.
+# turn, and measure what they save. Then we ask what more it takes to measure a network's risk.
 
 # %% tags=["parameters", "hide-input"]
 seed = 0
@@ -27,6 +27,8 @@ from advlib.presentation.parameters import refuse_unknown_parameters
 
 refuse_unknown_parameters(globals())
 
+import warnings
+
 import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
@@ -35,11 +37,14 @@ import torch.nn.functional as F
 from matplotlib.ticker import FormatStrFormatter, LogLocator, NullFormatter
 from scipy import optimize, stats
 
-from advlib import checks, pgd
+from advlib import checks, empirical_risks, pgd
+from advlib.attacks.affine import affine_layer
 from advlib.attacks.norms import project_l2, project_l2_in_turn
+from advlib.classifier import predict
+from advlib.data import load_data
 from advlib.experiments.collect import recorded_table
 from advlib.presentation.style import BLUE, GREEN, GREY, ORANGE, PURPLE, RED, SKY, use_book_style
-from advlib.presentation.tables import mean_and_spread
+from advlib.presentation.tables import mean_and_spread, table
 from advlib.records import book_record
 
 rng = np.random.default_rng(checks.integer("seed", seed, minimum=0))
@@ -52,7 +57,7 @@ use_book_style()
 # of valid pixels. But clipping shortens it again, so part of the budget goes unspent. On a digit,
 # where most pixels are black and cannot get darker, that part is large.
 
-# %% tags=["hide-input"] mystnb={"figure": {"caption": "The allowed set is the shaded part of the disc. Shrinking and then clipping ends inside it, short of the budget. The nearest allowed point is in the corner. It is the clipped image of a point further along the same ray."}, "image": {"alt": "A disc cut by a horizontal wall, a point outside it, and the two points to which the two projections send it."}}
+# %% tags=["hide-input"] mystnb={"figure": {"caption": "Two ways back from a step $v$, for two pixels and an L2 budget of 1. The allowed changes are the shaded part of the disc. Shrinking and then clipping ends inside it, short of the budget. The nearest allowed point is in the corner. It is the clipped image of a point further along the same ray."}, "image": {"alt": "A disc cut by a horizontal wall, a point outside it, and the two points to which the two projections send it."}}
 v, wall = torch.tensor([[1.15, -1.25]]), -0.35
 room = torch.tensor([[-2.0, wall]]), torch.tensor([[2.0, 2.0]])
 exact, in_turn = (project(v, 1.0, room)[0].numpy() for project in (project_l2, project_l2_in_turn))
@@ -74,28 +79,33 @@ plt.show()
 # Write the box as $l_j \le \delta_j \le u_j$, where $l_j \le 0 \le u_j$ because $x$ itself is an
 # image. Let $\operatorname{clip}$ move each coordinate to the nearest point of its interval.
 #
-# > **Proposition.** The point of the ball and the box that is nearest to $v$ is
+# > **Proposition P.1.** The point of the ball and the box that is nearest to $v$ is
 # > $\operatorname{clip}(s v)$, where $s$ is the largest number in $(0, 1]$ with
 # > $\|\operatorname{clip}(s v)\| \le \varepsilon$.
 #
 # **Derivation.** Put a price $\nu \ge 0$ on length, and minimise over the box alone:
 #
 # $$
-# \|\delta - v\|^2 + \nu \|\delta\|^2 = \sum_j \bigl[(\delta_j - v_j)^2 + \nu \delta_j^2\bigr].
+# \begin{aligned}
+# &\|\delta - v\|^2 + \nu \|\delta\|^2 \\
+# &\quad = \sum_j \bigl[(\delta_j - v_j)^2 + \nu \delta_j^2\bigr].
+# \end{aligned}
 # $$
 #
 # Each term is a parabola in one coordinate, with its lowest point at $v_j/(1 + \nu)$. On an
 # interval, a parabola is least at the point nearest to that. So the minimiser is
 # $\delta^* = \operatorname{clip}(s v)$ with $s = 1/(1 + \nu)$.
 #
-# Its length grows continuously with $s$, from 0. For the $s$ of the proposition, then, either
+# Its length grows continuously with $s$, from 0. For the $s$ of Proposition P.1, then, either
 # $\nu = 0$ or $\|\delta^*\| = \varepsilon$. In both cases $\nu \|\delta^*\|^2 = \nu \varepsilon^2$,
 # and any allowed $\delta$ has
 #
 # $$
+# \begin{aligned}
 # \|\delta - v\|^2
-# \ge \|\delta^* - v\|^2 + \nu \bigl(\varepsilon^2 - \|\delta\|^2\bigr)
-# \ge \|\delta^* - v\|^2. \qquad \square
+# &\ge \|\delta^* - v\|^2 + \nu \bigl(\varepsilon^2 - \|\delta\|^2\bigr) \\
+# &\ge \|\delta^* - v\|^2. \qquad \square
+# \end{aligned}
 # $$
 #
 # **Finding $s$.** Let $r_j$ be the room that coordinate $j$ has in the direction of $v_j$. With
@@ -136,8 +146,8 @@ in_turn = project_l2_in_turn(torch.tensor(v[None]), eps, room)[0].numpy()
 # The solver stops on the squared distance, so its point is good to about the root of tol.
 assert np.linalg.norm(exact - solved) < 1e-5
 assert np.linalg.norm(in_turn - solved) > 0.1  # the textbook's is not the nearest point
-for name, delta in (("nearest point", exact), ("shrink, then clip", in_turn)):
-    print(f"{name:<18} spends {np.linalg.norm(delta) / eps:.2f} of the budget")
+spent = [np.linalg.norm(delta) / eps for delta in (exact, in_turn)]
+print(f"The nearest point spends {spent[0]:.2f} of the budget, and the textbook's {spent[1]:.2f}.")
 
 # %% [markdown]
 # ## Long steps first
@@ -161,6 +171,7 @@ for name, delta in (("nearest point", exact), ("shrink, then clip", in_turn)):
 #   of unit gradients, in which the past is halved at each step.
 #
 # Long steps can overshoot, so each image keeps its best iterate, and $x$ itself is one of them.
+# An iterate that fools the network beats one that does not, and after that the loss decides.
 # Passing a `step_size` gives the paper's attack: constant steps, no momentum, and the textbook's
 # projection. A plain call takes 20 steps unless told otherwise, and the experiments take 10.
 #
@@ -169,8 +180,10 @@ for name, delta in (("nearest point", exact), ("shrink, then clip", in_turn)):
 # With logits $f_j$ and label $y$, the cross-entropy is
 #
 # $$
-# \ell = \log \sum_j e^{f_j} - f_y = \log(1 + e^M),
-# \qquad M = \log \sum_{j \ne y} e^{f_j} - f_y.
+# \begin{gathered}
+# \ell = \log \sum_j e^{f_j} - f_y = \log(1 + e^M), \\
+# M = \log \sum_{j \ne y} e^{f_j} - f_y.
+# \end{gathered}
 # $$
 #
 # So $\nabla \ell = \nabla M / (1 + e^{-M})$. For a confident network, $M$ is very negative and that
@@ -189,44 +202,119 @@ x, y = torch.tensor([[0.5, 0.5]], requires_grad=True), torch.tensor([1])
 (gradient,) = torch.autograd.grad(F.cross_entropy(model(x), y), x)
 found = pgd(model, x, y, eps=0.1)
 assert not gradient.any() and torch.allclose(found, torch.tensor([[0.44, 0.42]]))
-print(f"length of the cross-entropy's gradient: {gradient.norm():g};  pgd finds {found[0]}")
+print(f"The cross-entropy's gradient has length {gradient.norm():g}.")
+print("pgd finds ({:.2f}, {:.2f}).".format(*found[0]))
 
 # %% [markdown]
 # ## Beside its peers
 #
-# `benchmarks/pgd.py` runs advlib, [torchattacks](https://github.com/Harry24k/adversarial-attacks-pytorch),
+# How much time does all this save? We ran advlib,
+# [torchattacks](https://github.com/Harry24k/adversarial-attacks-pytorch),
 # [Foolbox](https://github.com/bethgelab/foolbox) and
 # [ART](https://github.com/Trusted-AI/adversarial-robustness-toolbox) in one process, on the same
-# weights, test images, random targets, budgets and threads. Each gets the best of three batch sizes.
-# Every output is scored in float32, by the mean cross-entropy of its target and the share of targets
-# reached. The peers' PGDs take the paper's steps.
+# weights, test images, random targets, budgets and threads. Each got the best of three batch sizes.
+# Every output was scored in float32, by the mean cross-entropy of its target and the share of
+# targets reached. The goal is the paper's attack, 100 steps of $\varepsilon/5$, as the fastest
+# library runs it. An attack *matches* it if it does as well on both scores.
 #
-# APGD (Croce and Hein, 2020) is their adaptive attack. Both versions normally return the clean image when they fail, which
-# would flatter us, so we keep their iterates. torchattacks' APGD has no targeted mode, so it gets a
-# wrapped network whose untargeted loss falls as the target's $M$ rises.
+# APGD, by Croce and Hein, is the peers' adaptive attack. Both versions normally return the clean
+# image when they fail, which would flatter us, so we keep their iterates. torchattacks' APGD has no
+# targeted mode, so it gets a wrapped network whose untargeted loss falls as the target's $M$ rises.
 #
-# "advlib" is a plain float32 call. The "tuned copy" is what the experiments attack:
-# `advlib.hardware.tuned_copy` folds batch norm into the convolutions and stores channels last.
+# **In this record, only advlib had its number of steps searched.** The peers ran 5, 10 and 20
+# steps, and their plain PGDs kept the paper's step size, which suits a long run. So the record
+# compares advlib with the paper's attack, and not with the best that each library can do. It comes
+# from one CPU and few images, and times advlib as of the commit that it names.
 
 # %% tags=["hide-input"]
 record = book_record("pgd-benchmark")
-networks, NORMS = record["networks"], ("l2", "linf")
+networks, NORMS = record["networks"], {"l2": "L2", "linf": "L∞"}
 PLAIN, TUNED = "advlib", "advlib, tuned copy"
 trained = {arch: found for arch, found in networks.items() if "curves" in found["l2"]}
-
-print(f"{record['hardware']}, {record['machine']['threads']} threads; commit {record['commit']}")
-print(f"hardware bf16: {record['machine']['bf16']}; GPU: {record['machine']['gpu']}")
-print(", ".join(f"{name} {version}" for name, version in record["versions"].items()), end="\n\n")
-for arch, found in networks.items():
-    accuracy = f", accuracy {found['accuracy']:.3f}" if arch in trained else ", untrained"
-    budgets = ", ".join(f"{norm} {found[norm]['eps']:.3g}" for norm in NORMS)
-    print(f"{arch:<10} {found['images']:>3} images ({found['data']}){accuracy}; eps: {budgets}")
-
 points = [p for f in trained.values() for n in NORMS for c in f[n]["curves"].values() for p in c]
 assert all(point["feasible"] for point in points)
-print(f"\nAll {len(points)} outputs lie in the ball and the box.")
 
-# %% tags=["hide-input"] mystnb={"figure": {"caption": "Strength against time: lower and further left is better. Each marker is one timed run, so a curve can zigzag, with 5, 10 or 20 gradient evaluations for the peers and from 3 for advlib. The dotted line is the loss of the fastest peer's 100 steps, which end at the cross. Weaker results lie above the frame."}, "image": {"alt": "Six panels of target loss against seconds, for three networks and two norms. advlib's curve lies to the left of the peers' curves."}}
+versions = ", ".join(f"{name} {version}" for name, version in record["versions"].items())
+print(
+    f"Commit {record['commit']}, on {record['machine']['threads']} threads of {record['hardware']}."
+)
+print(f"The libraries were {versions}.")
+print(f"All {len(points)} outputs lie in the ball and the box.")
+
+# %% tags=["hide-input"]
+DATA = {"mnist": "MNIST", "cifar10-jpeg": "CIFAR-10 (JPEG)", "random pixels": "random pixels"}
+rows = {
+    arch: {
+        "Images": f"{found['images']} of {DATA[found['data']]}",
+        "Accuracy": found["accuracy"],
+        "Budgets, L2 and L∞": ", ".join(f"{found[norm]['eps']:.3g}" for norm in NORMS),
+    }
+    for arch, found in networks.items()
+}
+table(pd.DataFrame.from_dict(rows, orient="index").rename_axis("Network"))
+
+# %% [markdown]
+# ### The default call
+#
+# A plain `pgd` takes 20 steps. The table gives the time of the paper's attack, a median of three
+# runs, divided by that of one such call. Beside it is the same ratio for 20 steps of the faster
+# APGD that matches, with a dash if neither does.
+
+
+# %% tags=["hide-input"]
+def by_case(describe, cases):
+    rows = {f"{a}, {NORMS[n]}": describe(found[n]) for a, found in cases.items() for n in NORMS}
+    return pd.DataFrame.from_dict(rows, orient="index").rename_axis("Case")
+
+
+def twenty_steps(case):
+    peer = case["fastest_peer"]
+    goal, seconds = case["curves"][peer][-1], case["seconds_to_match"][peer]["median"]
+    gains = {
+        name: seconds / point["seconds"]
+        for name, curve in case["curves"].items()
+        for point in curve
+        if point["steps"] == 20
+        if point["loss"] <= goal["loss"] and point["success"] >= goal["success"]
+    }
+    adaptive = max((gain for name, gain in gains.items() if "APGD" in name), default=np.nan)
+    return {"Speed-up of advlib": gains[PLAIN], "Speed-up of APGD": adaptive}
+
+
+by_default = by_case(twenty_steps, trained)
+table(by_default, ".1f")
+
+# %% [markdown]
+# The default call matches the paper's attack in every case, 3 to 5 times sooner. That lead is not
+# advlib's alone: in four of the six cases APGD matches too, in a similar time.
+#
+# ### With the fewest steps
+#
+# For advlib we also tried 3, 5, 7, 10 and 14 steps, and timed the first match against the paper's
+# attack three times in turn. Speed-ups are ratios of medians, with the extremes in brackets. The
+# count was chosen on the very images that were timed, so this is a best case. The "tuned copy" is
+# what the experiments attack: `advlib.hardware.tuned_copy` folds batch norm into the convolutions
+# and stores channels last.
+
+
+# %% tags=["hide-input"]
+def speed_up(theirs, ours, form=".1f"):
+    low, high = theirs["least"] / ours["most"], theirs["most"] / ours["least"]
+    return f"{theirs['median'] / ours['median']:{form}} ({low:{form}}–{high:{form}})"
+
+
+def fewest_steps(case):
+    times, peer = case["seconds_to_match"], case["fastest_peer"]
+    return {
+        "Steps": case["steps_to_match"][PLAIN],
+        "Speed-up": speed_up(times[peer], times[PLAIN]),
+        "With the tuned copy": speed_up(times[peer], times[TUNED]),
+    }
+
+
+table(by_case(fewest_steps, trained))
+
+# %% tags=["hide-input"] mystnb={"figure": {"caption": "The mean cross-entropy of random targets against an attack's time, on two networks for MNIST (budgets 2 in L2 and 0.2 in L∞) and `resnet` for CIFAR-10 (0.5 and 4/255). Lower and further left is better. Each marker is one timed run, so a curve can zigzag: 3 to 20 steps for advlib, and 5, 10 or 20 for the peers. The dotted line is the loss of the paper's attack, which ends at the cross. Weaker results lie above the frame."}, "image": {"alt": "Six panels of target loss against seconds, for three networks and two norms. advlib's curve lies to the left of the peers' curves."}}
 STYLES = {
     PLAIN: (BLUE, "o"),
     "torchattacks PGD": (ORANGE, "s"),
@@ -248,7 +336,7 @@ for row, (arch, found) in zip(grid, trained.items(), strict=True):
         axes.plot(goal["seconds"], goal["loss"], "kx", markersize=9)
         low, high = min(c["loss"].min() for c in curves.values()), curves[PLAIN]["loss"].max()
         axes.set(xscale="log", ylim=(low - 0.1 * (high - low), high + 0.4 * (high - low)))
-        axes.set(title=f"{arch}, {norm}", xlabel="seconds", ylabel="target loss")
+        axes.set(title=f"{arch}, {NORMS[norm]}", xlabel="seconds", ylabel="target loss")
         axes.xaxis.set(
             major_locator=LogLocator(subs=(1, 3)),
             major_formatter=FormatStrFormatter("%g"),
@@ -258,56 +346,27 @@ figure.legend(*axes.get_legend_handles_labels(), loc="outside lower center", nco
 plt.show()
 
 # %% [markdown]
-# ### Time to match the paper's attack
+# ### At equal steps
 #
-# How many steps does advlib need to reach both the loss and the success rate of the fastest peer's
-# 100? We tried 3, 5, 7, 10, 14, 20, 30, 50 and 100, and then timed the first match against the peer
-# three times in turn. Speed-ups are ratios of medians, with the extremes in brackets. Our aims were
-# 5 for the plain call and 10 for the tuned copy.
-
-
-# %% tags=["hide-input"]
-def speed_up(theirs, ours):
-    low, high = theirs["least"] / ours["most"], theirs["most"] / ours["least"]
-    return f"{theirs['median'] / ours['median']:.2f} ({low:.2f}-{high:.2f})"
-
-
-def show(describe, cases):
-    rows = {(arch, norm): describe(found[norm]) for arch, found in cases.items() for norm in NORMS}
-    print(pd.DataFrame.from_dict(rows, orient="index").to_string())
-
-
-def match(case):
-    times, peer = case["seconds_to_match"], case["fastest_peer"]
-    row = {"fastest peer": peer, "steps": case["steps_to_match"].get(PLAIN, "over 100")}
-    return row | {n: speed_up(times[peer], times[n]) if n in times else "-" for n in (PLAIN, TUNED)}
-
-
-show(match, trained)
-
-# %% [markdown]
-# ### Strength at equal gradient evaluations
-#
-# Each entry is advlib's loss, and then the lowest loss of any peer.
+# Here no contender has a search. Each entry is advlib's loss, and then the lowest loss of any peer.
+# advlib's is the lower throughout, though it sometimes reaches one target fewer.
 
 
 # %% tags=["hide-input"]
 def strength(case):
     losses = {n: {p["steps"]: p["loss"] for p in c} for n, c in case["curves"].items()}
     peers = [loss for name, loss in losses.items() if not name.startswith(PLAIN)]
-    return {
-        f"{k} steps": f"{losses[PLAIN][k]:.3f} / {min(p[k] for p in peers):.3f}"
-        for k in (5, 10, 20)
-    }
+    pairs = {k: (losses[PLAIN][k], min(peer[k] for peer in peers)) for k in (5, 10, 20)}
+    assert all(ours < theirs for ours, theirs in pairs.values())
+    return {f"{k} steps": f"{ours:.3f} / {theirs:.3f}" for k, (ours, theirs) in pairs.items()}
 
 
-show(strength, trained)
+table(by_case(strength, trained))
 
 # %% [markdown]
-# ### The cost of a step
-#
-# These are speed-ups over the fastest library at an equal number of steps, from five runs in turn.
-# The last column is the share of a plain call that is spent outside the network's passes.
+# The steps themselves are no faster. These are speed-ups over the fastest library at ten steps, or
+# four on `wrn-28-10`, from five runs in turn. Below 1, advlib is the slower. The last column is the
+# share of a plain call that is spent outside the network's passes.
 
 
 # %% tags=["hide-input"]
@@ -315,44 +374,40 @@ def step_cost(case):
     times = case["seconds"]
     libraries = [t for name, t in times.items() if not name.startswith((PLAIN, "textbook"))]
     fastest = min(libraries, key=lambda time: time["median"])
-    row = {name: speed_up(fastest, times[name]) for name in (PLAIN, TUNED)}
-    return {"steps": case["timed_steps"], **row, "outside": f"{case['share_outside']:.3f}"}
+    return {
+        "Speed-up": speed_up(fastest, times[PLAIN], ".2f"),
+        "With the tuned copy": speed_up(fastest, times[TUNED], ".2f"),
+        "Outside": case["share_outside"],
+    }
 
 
-show(step_cost, networks)
-print("\nWorking memory of one call on cnn, in batches of 32:")
-for case, megabytes in networks["cnn"]["working_megabytes"].items():
-    print(f"  {case}: {megabytes:.2f} MB")
-print("\ntorch.compile on the tuned copy:")
-for arch, found in networks.items():
-    if trial := found.get("compile"):
-        gain = speed_up(trial["eager"], trial["compiled"])
-        print(f"  {arch}: speed-up {gain}, after {trial['compile_seconds']:.0f} s of compiling")
-
-# %% tags=["remove-cell"]
-# The table below describes this record. A new one needs a new reading.
-assert record["commit"] == "b12e28cee8"
+table(by_case(step_cost, networks), ".2f")
 
 # %% [markdown]
-# What these tables say about our aims, on this machine:
+# There are two reasons. To return the best iterate, advlib must score the last one, and it tries
+# the model on a few images before it starts. Those passes are enough to explain `wrn-28-10`, which
+# is timed on only two images. And the loop itself passes over the pixels, about thirty times for the
+# exact L2 projection alone. That vanishes beside `convnet`, but not beside the two small networks.
+# So the whole gain comes from needing fewer steps.
 #
-# | Aim | Outcome |
-# | --- | --- |
-# | Match the paper's attack in a fifth of the time, with a plain call | Met in all six cases |
-# | In a tenth, with the tuned copy | Met in five, though the spreads overlap the line. Missed for `convnet` in L2, where ten steps had the lower loss but reached one target fewer, so it took 14 |
-# | No weaker than any peer at equal gradient evaluations | Met for the loss everywhere. The success rate is sometimes one image short |
-# | A step no slower than the fastest peer's in float32 | Missed. The plain call is about level on `convnet`, and takes up to a quarter longer elsewhere |
-# | A step 1.8 times faster with bf16 | Not measured: this processor has no bf16 |
-# | Under a tenth of the time outside the network, on `convnet` and deeper | Met on `convnet` and `wrn-28-10`. Missed on the small `resnet` |
-# | Memory independent of steps and images | Met |
-#
-# So the gain comes from the schedule, and none of it from precision. A step is slower for two
-# reasons. First, to return the best iterate advlib must score the last one, and it tries the model
-# on two images before it starts. Those forward passes are charged to the steps here. They are enough to
-# explain `wrn-28-10`, which is timed on only two images and four steps. Second, the loop
-# itself passes over the pixels, about thirty times for the exact L2 projection alone. That vanishes beside `convnet`, but not
-# beside the two small networks. `torch.compile` made both of those slower, so advlib does not use it.
-#
+# Memory does not grow with the steps or the images. Compiling made both small networks slower, so
+# advlib does not use `torch.compile`.
+
+# %% tags=["hide-input"]
+for case, megabytes in networks["cnn"]["working_megabytes"].items():
+    print(f"On cnn in batches of 32, a call with {case} works in {megabytes:.2f} MB.")
+for arch, found in networks.items():
+    if trial := found.get("compile"):
+        gain = speed_up(trial["eager"], trial["compiled"], ".2f")
+        print(f"Compiling {arch} takes {trial['compile_seconds']:.0f} s, for a speed-up of {gain}.")
+
+# %% tags=["remove-cell"]
+# The prose above describes this record. A new one needs a new reading.
+assert record["commit"] == "b12e28cee8"
+assert set(by_default["Speed-up of advlib"].round()) <= {3, 4, 5}
+assert by_default["Speed-up of APGD"].count() == 4
+
+# %% [markdown]
 # ## Do students learn as well?
 #
 # An equal loss need not mean an equal lesson. So we ran Figure 1 on the digit sample with both
@@ -364,12 +419,15 @@ fast, slow = (
     recorded_table(name).query("eps == 2").pivot(index="seed", columns="network", values="accuracy")
     for name in ("budgets", "paper-attack")
 )
+rows = {}
 for student in "RD":
     low, high = stats.ttest_rel(fast[student], slow[student]).confidence_interval()
-    print(
-        f"{student}: 10 tuned steps {mean_and_spread(fast[student])}, the paper's 100 steps "
-        f"{mean_and_spread(slow[student])}; 95% interval of the gain {100 * low:+.1f} to {100 * high:+.1f}"
-    )
+    rows[student] = {
+        "10 tuned steps": mean_and_spread(fast[student]),
+        "The paper's 100": mean_and_spread(slow[student]),
+        "95% interval of the gain": f"{100 * low:+.1f} to {100 * high:+.1f}",
+    }
+table(pd.DataFrame.from_dict(rows, orient="index").rename_axis("Student"))
 
 # %% [markdown]
 # D is the same under both attacks. R may lose a point or two to the fast one, and five seeds
@@ -384,13 +442,86 @@ for student in "RD":
 costs = book_record("experiment-benchmark")
 for arch, times in costs["training"].items():
     floor = times["passes alone"]["median"] / times["advlib"]["median"]
-    gain = speed_up(times["textbook"], times["advlib"])
-    print(f"{arch:<7} speed-up {gain}; the passes alone take {floor:.2f} of advlib's epoch")
-print()
+    gain = speed_up(times["textbook"], times["advlib"], ".2f")
+    print(f"On {arch} the speed-up is {gain}, and the passes alone take {floor:.2f} of an epoch.")
 for count, cost in costs["growth"].items():
-    print(f"{count:>6} images: {cost['seconds']:.1f} s, peak {cost['megabytes']} MB")
+    print(f"A run on {count} images takes {cost['seconds']:.1f} s and {cost['megabytes']} MB.")
 
 # %% [markdown]
+# ## From an attack to a risk
+#
+# A network's [adversarial risk](latent_risks.ipynb#eq-2) is the share of samples that *some*
+# allowed perturbation gets misclassified. Can we count those that `pgd` fools?
+#
+# A linear classifier $f_j(x) = w_j^\top x + b_j$ lets us check. Without a box, a perturbation
+# changes the lead of the label $y$ over a rival $j$ by $(w_y - w_j)^\top \delta$. By Cauchy–Schwarz
+# it can take away $\varepsilon \|w_y - w_j\|$, and no more. So the sample falls when $\varepsilon$
+# exceeds
+#
+# $$
+# \min_{j \ne y} \frac{f_y(x) - f_j(x)}{\|w_y - w_j\|}. \tag{P.2}
+# $$
+#
+# The gradient of $M$ weighs the rivals by their logits, so it sees only the numerators. It can set
+# off towards the runner-up while another class, with a longer $w_y - w_j$, is nearer. The attack
+# then ends at a local maximum, and more steps do not help.
+#
+# So `advlib.empirical_risks` aims the same loop at one rival at a time, and climbs $f_j - f_y$.
+# To keep that cheap, it spends its steps where they can still change the answer:
+#
+# 1. Five steps against all the classes at once fell the easy samples. A sample leaves the batch as
+#    soon as it has fallen.
+# 2. Each of the nine highest rivals gets three steps, and each further one, up to the 99th, a single
+#    step. A rival's *progress* is the share of its deficit $f_y - f_j$ that has been made up.
+# 3. The rivals that have made most progress get runs of 10, 30 and 100 steps, the longer ones from
+#    random starts. Only those above 0.95 get the last eight restarts.
+#
+# **The check.** We fit a linear classifier to the digit sample by ridge regression, and compare
+# three counts of its risk on the test images.
+
+# %%
+digits = load_data("mnist-5k")
+train, x, y = digits.x_train.flatten(1).double(), digits.x_test.flatten(1).double(), digits.y_test
+ridge = train.T @ train + 100 * torch.eye(784)
+W = torch.linalg.solve(ridge, train.T @ F.one_hot(digits.y_train).double()).T
+linear, budgets = affine_layer(W.numpy()), [0.25, 0.5, 0.75]
+
+leads = linear(x).gather(1, y[:, None]) - linear(x)
+distance = (leads / torch.cdist(W, W)[y]).scatter(1, y[:, None], torch.inf).amin(dim=1)  # Eq P.2
+exact = torch.stack([distance < eps for eps in budgets])
+one_run = torch.stack([predict(linear, pgd(linear, x, y, e, bounds=None)) != y for e in budgets])
+risks = empirical_risks(linear, x, y, budgets, bounds=None)
+assert torch.equal(risks.fell, exact)  # the very same images
+assert (one_run.sum(dim=1) < exact.sum(dim=1)).all()
+
+counts = {"Eq P.2": exact, "`empirical_risks`": risks.fell, "`pgd`": one_run}
+shares = {name: fell.double().mean(dim=1).numpy() for name, fell in counts.items()}
+table(pd.DataFrame(shares, pd.Index(budgets, name=r"Budget $\varepsilon$")), markdown=True)
+
+# %% [markdown]
+# `empirical_risks` finds exactly the images that Eq P.2 names, and one run of `pgd` makes the
+# classifier look safer than it is. A ReLU network has no closed form, but a small one can be solved
+# exactly as a mixed-integer programme, and advlib's tests compare with that too. In general every
+# fall is proved by its example and no survival is proved, so the result is a lower bound.
+#
+# **Where it fails.** The search needs gradients that tell the truth. Round the pixels to 256 levels
+# inside the model, and it is hardly more robust, but its gradient is zero everywhere. The attack then
+# finds almost nothing, and says that it doubts its answer.
+
+# %%
+with warnings.catch_warnings(action="ignore"):  # the warning repeats the doubts
+    masked = empirical_risks(
+        lambda x: linear((255 * x).round() / 255), x[::10], y[::10], 0.5, bounds=None
+    )
+moved = (255 * risks.examples[::10]).round() / 255  # found without the rounding, and then rounded
+at_least = (exact[1, ::10] & (predict(linear, moved) != y[::10])).double().mean()
+assert masked.adversarial < at_least and masked.doubts
+print(f"On every tenth image, the attack finds a risk of {masked.adversarial:.2f}.", *masked.doubts)
+print(f"The examples from before show that it is at least {at_least:.2f}.")
+
+# %% [markdown]
+# [Measure a network's risks](../book/measure_risks.md) shows the call on a pretrained network.
+#
 # ## Measure it yourself
 #
 # On a quiet machine, with MNIST and CIFAR-10 in `data/` or a network to fetch them:
@@ -398,39 +529,60 @@ for count, cost in costs["growth"].items():
 # ```bash
 # pip install --no-deps -r benchmarks/requirements.txt
 # python benchmarks/pgd.py
+# python benchmarks/risks.py
 # ```
 #
-# The record above adds `--cifar data/cifar10-jpeg --compile cnn resnet`: its CIFAR-10 is the
-# [lossy JPEG copy](reproduction.ipynb).
+# The first script makes an even comparison, which the record above is not: every contender gets the
+# same search over steps, and the plain PGDs a choice of step sizes. The second sets
+# `empirical_risks` beside the standard AutoAttack of Croce and Hein, on ordinary and adversarially
+# trained networks. The book has no record of either yet. Both use one thread, note CPU and wall
+# time, and go on after the last finished case. `--cifar` takes an image folder, such as the
+# [lossy JPEG copy](reproduction.ipynb) that was used above.
 #
-# **CUDA is unmeasured, and its tests have not been run.** The same loop serves it. What a CPU can
-# show is tested: the loop traces as one graph, and runs on tensors that have no values, so it never
-# reads one. On a GPU, `make gpu` runs the CUDA tests and this benchmark with the machine's own
-# Python. It needs only torch, torchvision, numpy, pandas, safetensors and pytest, and compares with
-# a textbook PGD where no peer is installed. For a machine with no network, run
-# `python benchmarks/pgd.py --train-only` elsewhere first, and copy `runs/victims` over.
+# **CUDA and bfloat16 are untimed, and the CUDA tests have not been run.** The same loop serves both.
+# What a CPU can show is tested: the loop of `pgd` traces as one graph, and runs on tensors that have
+# no values, so it never reads one. On a GPU, `make gpu` runs the CUDA tests and the first script with
+# the machine's own Python. It needs no Jupyter, and compares with a textbook PGD where no peer is
+# installed. For a machine with no network, run `python benchmarks/pgd.py --train-only` elsewhere
+# first, and copy `runs/victims` over.
 #
 # ## Exercises
 #
 # **Exercise 1.** On a black image, half of a random direction's coordinates point out of the box.
 # What share of the budget does "shrink, then clip" spend, in high dimension?
+#
+# <details><summary>Solution</summary>
+#
+# After shrinking, the squared length is $\varepsilon^2$. Signs are independent of sizes, so the
+# negative coordinates hold half of it on average, and very nearly half when there are many. Clipping
+# sets them to zero. That leaves a length of $\varepsilon/\sqrt 2$, or 0.71 of the budget.
+#
+# </details>
 
-# %% tags=["hide-cell"] mystnb={"code_prompt_show": "Show the solution", "code_prompt_hide": "Hide the solution"}
-# Clipping removes half of the squared length, so 1/sqrt(2) of the length is left.
+# %% tags=["hide-cell"]
 v = torch.tensor(rng.normal(size=(1, 100_000)))
 spent = project_l2_in_turn(v, 1.0, (torch.zeros_like(v), torch.ones_like(v))).norm()
 assert abs(spent - 0.5**0.5) < 0.01  # five standard deviations
-print(f"{spent:.2f}")
+print(f"In 100,000 dimensions it spends {spent:.2f}.")
 
 # %% [markdown]
-# **Exercise 2.** For the toy network above, start from $x = (0.5, 0.028)$, close to the edge of the
-# box. Find the best attack with $\varepsilon = 0.1$ by hand. Does textbook PGD reach it, given
-# enough steps?
+# **Exercise 2.** For the toy network with $w = (300, 400)$, start from $x = (0.5, 0.028)$, close to
+# the edge of the box. Find the best attack with $\varepsilon = 0.1$ by hand. Does textbook PGD reach
+# it, given enough steps?
+#
+# <details><summary>Solution</summary>
+#
+# Without the box the second pixel would fall by 0.08, but it has only 0.028 to give. So it falls to
+# zero, and the first takes the rest of the budget, $\sqrt{0.1^2 - 0.028^2} = 0.096$. The best attack
+# is $(0.404, 0)$.
+#
+# The textbook never gets there. Each step also pushes the blocked pixel, the shrinking counts that
+# push as length, and the clipping then throws it away. So the iterates settle inside the ball.
+#
+# </details>
 
-# %% tags=["hide-cell"] mystnb={"code_prompt_show": "Show the solution", "code_prompt_hide": "Hide the solution"}
-# The second pixel falls to 0, and the first takes the rest: sqrt(0.1**2 - 0.028**2) = 0.096.
-# The textbook settles short of that, since each step wastes length on the blocked pixel.
-x = torch.tensor([[0.5, 0.028]])
+# %% tags=["hide-cell"]
+x, y = torch.tensor([[0.5, 0.028]]), torch.tensor([1])
 ours, textbook = (pgd(model, x, y, 0.1, steps=200, step_size=size)[0] for size in (None, 0.02))
 assert torch.allclose(ours, torch.tensor([0.404, 0.0]), atol=1e-6) and textbook[0] > 0.405
-print(f"first pixel: advlib {ours[0]:.3f}, textbook {textbook[0]:.3f}")
+print(f"The first pixel ends at {ours[0]:.3f} for advlib, and {textbook[0]:.3f} for the textbook.")
