@@ -9,6 +9,7 @@ from collections.abc import Callable
 from functools import partial
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor, nn
 
 Shape = tuple[int, ...]
@@ -37,6 +38,45 @@ class Standardise(nn.Module):
 
     def forward(self, images: Tensor) -> Tensor:
         return (images - self.mean) / self.std
+
+
+class WhitenPatches(nn.Module):
+    """Write each 4 x 4 patch, at a stride of 2, in the eigenvectors of the patches' covariance.
+
+    :meth:`fit` finds them, and divides each by ``sqrt(eigenvalue + ridge)``. So a small ridge lifts
+    the directions in which images hardly vary, and that is where small perturbations show.
+    """
+
+    SIDE, STRIDE, MOST_PIXELS = 4, 2, 2**22
+    filters: Tensor
+    offsets: Tensor
+
+    def __init__(self, channels: int, ridge: float) -> None:
+        super().__init__()
+        self.ridge, self.outputs = ridge, channels * self.SIDE**2
+        self.register_buffer(
+            "filters", torch.eye(self.outputs).view(-1, channels, *[self.SIDE] * 2)
+        )
+        self.register_buffer("offsets", torch.zeros(self.outputs))
+
+    def fit(self, images: Tensor) -> None:
+        sample = images[:: math.ceil(images[:, 0].numel() / self.MOST_PIXELS)]
+        patches = (
+            F.unfold(sample, self.SIDE, stride=self.STRIDE).transpose(0, 1).flatten(1).double()
+        )
+        variances, directions = torch.linalg.eigh(patches.cov(correction=0))
+        gains = (variances.clamp_min(0) + self.ridge).rsqrt()
+        gains /= (variances * gains**2).mean().clamp_min(1e-6).sqrt()  # unit variance on average
+        filters = directions.T * gains[:, None]
+        self.filters.copy_(filters.reshape(self.filters.shape))
+        self.offsets.copy_(-filters @ patches.mean(dim=1))
+
+    @property
+    def is_fitted(self) -> bool:
+        return bool(self.offsets.any())
+
+    def forward(self, images: Tensor) -> Tensor:
+        return F.conv2d(images, self.filters, self.offsets, self.STRIDE)
 
 
 class Residual(nn.Module):
@@ -125,6 +165,23 @@ def resnet(shape: Shape, classes: int) -> nn.Module:
     )
 
 
+def patchnet(shape: Shape, classes: int, ridge: float) -> nn.Module:
+    """Four convolutions with batch norm, on whitened patches."""
+    if min(shape[1:]) < WhitenPatches.SIDE:
+        raise ValueError(f"patchnet needs images of at least 4 x 4 pixels; got {shape[1:]}")
+    whiten = WhitenPatches(shape[0], ridge)
+    layers: list[nn.Module] = [whiten]
+    width, side = whiten.outputs, min(shape[1:]) // 2 - 1
+    for outputs, kernel, pool in ((64, 1, False), (64, 3, True), (128, 3, True), (128, 3, False)):
+        layers.append(nn.Conv2d(width, outputs, kernel, padding=kernel // 2, bias=False))
+        if pool and side >= 4:  # before the batch norm, which then has a quarter of the work
+            layers.append(nn.MaxPool2d(2))
+            side //= 2
+        layers += [nn.BatchNorm2d(outputs), _relu()]
+        width = outputs
+    return nn.Sequential(*layers, GlobalAverage(), nn.Linear(width, classes))
+
+
 def _wide_block(inputs: int, outputs: int, stride: int, dropout: float) -> nn.Module:
     activate = [nn.BatchNorm2d(inputs), _relu()]
     convolve = [
@@ -158,6 +215,8 @@ NETWORKS: dict[str, Factory] = {
     "mlp": mlp,
     "cnn": cnn,
     "resnet": resnet,
+    "patchnet": partial(patchnet, ridge=0.1),
+    "patchnet-whitened": partial(patchnet, ridge=0.01),
     "convnet-slim": partial(convnet, widths=(16, 32, 64)),
     "convnet": convnet,
     "wrn-28-10": wide_resnet_28_10,

@@ -55,7 +55,7 @@
 # %% tags=["parameters", "hide-input"] mystnb={"code_prompt_show": "Show the parameters", "code_prompt_hide": "Hide the parameters"}
 eps = None  # the budget, such as 2 or 8/255; None takes the paper's for the data set and norm
 dataset = "mnist-5k"  # or mnist, fashion-mnist, cifar10, an image folder, an .npz file
-arch = None  # linear, mlp, cnn, resnet, convnet-slim, convnet, wrn-28-10, or module:factory
+arch = None  # linear, mlp, cnn, resnet, patchnet, convnet, wrn-28-10 and others, or module:factory
 recipe = "quick"  # or cpu, paper
 norm = "l2"  # or linf, l0
 seed = 0

@@ -14,6 +14,7 @@ from advlib import Settings, draw_targets, load_perturbed, run_experiment
 from advlib.classifier import predict
 from advlib.experiments.evidence import findings
 from advlib.experiments.recipes import make_plan
+from advlib.nets import WhitenPatches
 from advlib.training import Diverged, Training
 
 
@@ -138,6 +139,20 @@ def test_a_diverged_run_leaves_no_result(small, bars, tmp_path):
     with pytest.raises(Diverged):
         run_experiment(replace(small, arch="mlp", lr=1e4, epochs=5), data=bars)
     assert not list(tmp_path.rglob("result.json"))
+
+
+@pytest.mark.parametrize("size", [(4, 4), (12, 9)])
+def test_a_few_colour_images_run_with_the_defaults(bars, tmp_path, size):
+    x = bars[0][:, None, : size[0], : size[1]].repeat(3, 1)
+    x[np.arange(60), bars[1]] = 255  # the class is also the colour
+    result = run_experiment(
+        Settings(students="R", run_dir=tmp_path, channels="first"), data=(x, bars[1])
+    )
+    assert result.plan.student_arch == "patchnet-whitened" and result.accuracy["clean"] > 0.9
+    student = result.networks["R"].model[0]
+    own = WhitenPatches(3, student.ridge)
+    own.fit(result.perturbed().images)  # the student's whitening never saw a clean image
+    torch.testing.assert_close(own.offsets.abs(), student.offsets.abs().cpu(), atol=1e-3, rtol=0)
 
 
 def test_each_role_has_its_own_training():

@@ -8,7 +8,7 @@ from torch import nn
 from torch.utils.flop_counter import FlopCounterMode
 
 from advlib.hardware import tuned_copy
-from advlib.nets import NETWORKS
+from advlib.nets import NETWORKS, WhitenPatches
 from advlib.training import Diverged, Training, augmented, learning_rates, train
 
 
@@ -33,6 +33,20 @@ def test_a_tuned_copy_computes_the_same_function(arch):
         assert model.training and all(p.requires_grad for p in model.parameters())
         assert tuned(x).shape == (4, 7)
         torch.testing.assert_close(tuned(x), model.eval()(x), atol=1e-4, rtol=1e-4)
+
+
+def test_whitened_patches_have_the_covariance_that_the_ridge_leaves():
+    torch.manual_seed(0)
+    images, layer = torch.rand(200, 2, 10, 10).cumsum(3) / 10, WhitenPatches(2, ridge=0.01)
+    layer.fit(images)
+    corners = [(top, left) for top in range(0, 7, 2) for left in range(0, 7, 2)]
+    patches = torch.cat([images[..., a : a + 4, b : b + 4].flatten(1) for a, b in corners])
+    variances = torch.linalg.eigvalsh(patches.T.double().cov(correction=0)).float()
+    expected, outputs = variances / (variances + 0.01), layer(images).transpose(0, 1).flatten(1)
+    assert outputs.mean(dim=1).abs().max() < 1e-4
+    torch.testing.assert_close(
+        outputs.cov(correction=0), (expected / expected.mean()).diag(), atol=1e-4, rtol=0
+    )
 
 
 def test_one_epoch_of_one_batch_is_a_nesterov_step(device):

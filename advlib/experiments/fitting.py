@@ -14,7 +14,7 @@ from advlib.experiments.identity import identify, is_plain
 from advlib.experiments.measuring import as_samples, measure
 from advlib.experiments.perturbing import Attack
 from advlib.experiments.stages import Stage, Work, Workspace, run_stage
-from advlib.nets import Factory, Standardise
+from advlib.nets import Factory, Standardise, WhitenPatches
 from advlib.training import Progress, Training, train
 
 
@@ -121,7 +121,7 @@ def fit(
 def _fit_input_layers(model: nn.Module, x: Tensor, kept: list[str]) -> None:
     """Fit the layers that adapt to data, unless the weights behind them were trained without."""
     for layer in model.modules():
-        if isinstance(layer, Standardise) and not (kept and layer.is_fitted):
+        if isinstance(layer, Standardise | WhitenPatches) and not (kept and layer.is_fitted):
             layer.fit(x)
 
 

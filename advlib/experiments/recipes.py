@@ -1,5 +1,6 @@
 """The recipes, and how they combine with a user's settings into the plan of a run."""
 
+import math
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -25,6 +26,7 @@ class Recipe:
     steps: int = 10
     step_per_eps: float | None = None  # None: the tuned schedule
     precision: str | None = None  # None: bfloat16 where the hardware has it
+    student_arch: str | None = None  # None: the teacher's
 
 
 def _appendix_c(arch: str, epochs: int, lr: float, augment: str = "none") -> Recipe:
@@ -32,10 +34,20 @@ def _appendix_c(arch: str, epochs: int, lr: float, augment: str = "none") -> Rec
     return Recipe(arch, training, training, steps=100, step_per_eps=1 / 5, precision="float32")
 
 
-# The grey recipes of quick and cpu were chosen on validation splits. CIFAR-10's were not tuned.
+# Chosen on validation images, apart from CIFAR-10's cpu recipe, which is not tuned.
 _QUICK = Recipe("mlp", Training(15, 0.1, weight_decay=1e-2), Training(30, 0.05))
+_PHOTOGRAPHS = Recipe(
+    "patchnet",
+    Training(4, 0.2, augment="shift-flip"),
+    Training(4, 0.2, augment="shift-flip"),
+    steps=3,
+    precision="float32",  # bfloat16 rounds a bright pixel by a quarter of a typical perturbation
+    student_arch="patchnet-whitened",
+)
+# A few epochs of a small set are too few steps, so patchnet sees this many pixels if it can.
+FEWEST_PIXELS, MOST_EPOCHS = 50_000 * 32 * 32, 30
 RECIPE_TABLE = {
-    "quick": dict.fromkeys(BUDGETS, _QUICK),
+    "quick": {"mnist": _QUICK, "fashion-mnist": _QUICK, "cifar10": _PHOTOGRAPHS},
     "cpu": {
         "mnist": Recipe("mlp", Training(10, 0.1, weight_decay=1e-2), Training(20, 0.05)),
         "fashion-mnist": Recipe("mlp", Training(8, 0.05, weight_decay=1e-2), Training(12, 0.05)),
@@ -68,14 +80,32 @@ def family(dataset: str, channels: int) -> str:
 
 
 def make_plan(
-    settings: Settings, like: str, own: str | None = None, given: str | None = None
+    settings: Settings,
+    like: str,
+    own: str | None = None,
+    given: str | None = None,
+    *,
+    pixels: float = math.inf,
 ) -> Plan:
     """Fill in what ``settings`` leave open from the recipe for the data set ``like``.
 
-    ``own`` names the user's factory, and ``given`` their trained teacher.
+    ``own`` names the user's factory, ``given`` their trained teacher, and ``pixels`` counts those
+    of the training images.
     """
     recipe = RECIPE_TABLE[settings.recipe][like]
-    arch = own or settings.arch or recipe.arch
+    chosen = own or settings.arch
+    arch = chosen or recipe.arch
+    student_arch = settings.student_arch or chosen or recipe.student_arch or arch
+
+    def training(role: str, network: str) -> Training:
+        usual = getattr(recipe, role)
+        if recipe is _PHOTOGRAPHS and not network.startswith("patchnet"):
+            usual = getattr(_QUICK, role)  # patchnet's rate is too high without batch norm
+        elif recipe is _PHOTOGRAPHS:
+            enough = min(math.ceil(FEWEST_PIXELS / pixels), MOST_EPOCHS)
+            usual = replace(usual, epochs=max(usual.epochs, enough))
+        return _adjusted(usual, settings.given(Training, f"{role}_"))
+
     eps = BUDGETS[like][settings.norm] if settings.eps is None else settings.eps
     # A network of the user's own may not survive a cast, so it is cast only on request.
     cast = not given and arch in NETWORKS and has_fast_bf16(check_device(settings.device))
@@ -88,9 +118,9 @@ def make_plan(
     )
     return Plan(
         given or arch,
-        settings.student_arch or arch,
-        None if given else _adjusted(recipe.teacher, settings.given(Training, "teacher_")),
-        _adjusted(recipe.student, settings.given(Training, "student_")),
+        student_arch,
+        None if given else training("teacher", arch),
+        training("student", student_arch),
         replace(attack, **settings.given(Attack, "attack_")),
     )
 

@@ -64,7 +64,8 @@ def run_experiment(
         teacher = _load_teacher(settings.teacher, images)
     own = factory and f"own:{getattr(factory, '__name__', type(factory).__name__)}"
     given = None if teacher is None else f"given:{settings.teacher or type(teacher).__name__}"
-    plan = make_plan(settings, family(settings.dataset, images.shape[0]), own, given)
+    like, pixels = family(settings.dataset, images.shape[0]), images.x_train[:, 0].numel()
+    plan = make_plan(settings, like, own, given, pixels=pixels)
     run = _Run(settings, plan, images, _originals(images, settings), place, factory)
     students = settings.students or usual_students(len(images.classes))
     run.check_students()  # before the teacher's time is spent

@@ -49,7 +49,7 @@ class RecipesTable(MarkdownTable):
                     f"`{name}`: {data}",
                     _described(recipe.arch, recipe.teacher),
                     f"{recipe.steps} steps",
-                    _described(recipe.arch, recipe.student),
+                    _described(recipe.student_arch or recipe.arch, recipe.student),
                 )
 
 
