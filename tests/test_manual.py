@@ -45,7 +45,7 @@ def home(tmp_path_factory):
     return folder
 
 
-def untrained_resnet(name, pretrained):
+def untrained_resnet(name, pretrained, num_classes):
     model = torchvision.models.resnet.ResNet(torchvision.models.resnet.BasicBlock, [1] * 4)
     model.pretrained_cfg = {"mean": (0.5,) * 3, "std": (0.25,) * 3}
     return model
