@@ -34,6 +34,8 @@ data_dir = "data"  # where named data sets are looked for and downloaded to
 image_size = None  # crop and resize every image to this side
 pixel_max = None  # the value of white, where the data leaves it open
 channels = None  # first or last, where an array's shape leaves it open
+train_from = None  # the folder or array to train on, where the layout leaves it open
+test_from = None
 seed = 0
 record = None  # a JSON file to write the results over all pairs to
 
@@ -54,6 +56,7 @@ from sklearn.neighbors import NearestNeighbors
 from advlib import GaussianMixture, checks, robust_erm
 from advlib.data import PixelFormat, load_data
 from advlib.presentation.parameters import refuse_unknown_parameters
+from advlib.presentation.progress import tell
 from advlib.presentation.style import BLUE, GREEN, GREY, ORANGE, RED, use_book_style
 from advlib.presentation.tables import table, wilson_interval
 from advlib.records import book_record, provenance
@@ -77,7 +80,11 @@ if record is not None:
     record = Path(str(record)).expanduser()
     if record.suffix != ".json" or not record.parent.is_dir():
         raise ValueError(f"record must name a .json file in a folder that exists; got {record}")
-data = load_data(dataset, str(data_dir), pixels)
+splits = {"train_from": train_from, "test_from": test_from}
+data = load_data(
+    dataset, str(data_dir), pixels, **{n: str(v) for n, v in splits.items() if v is not None}
+)
+tell(data.describe())
 pair = [data.classes.index(checks.choice("class", name, data.classes)) for name in names]
 # What the text says of the default images is asserted for them, and only printed for others.
 default = (dataset, names, budgets, k, image_size) == (

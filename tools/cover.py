@@ -50,7 +50,7 @@ for kind, colour, label in (
         label=label,
     )
 right.set(
-    title="Low dimension protects",
+    title="Stretched data is robust",
     xscale="log",
     xlabel="ambient over latent dimension, d/k",
     ylabel="error of the best classifier",

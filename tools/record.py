@@ -39,7 +39,6 @@ def experiments(name: str, data_dir: Path) -> list[Settings]:
         "paper-mnist": lambda: grid(recipe="paper", dataset="mnist", **both),
         "paper-fashion-mnist": lambda: grid(recipe="paper", dataset="fashion-mnist", **both),
         "paper-cifar10": lambda: grid(recipe="paper", dataset="cifar10", **both),
-        "norms": lambda: grid(norm=["linf", "l0"], seed=THREE, **both),
         "noise-mnist": lambda: grid(
             recipe="cpu", dataset="mnist", base="noise", students="R,no_perturbation"
         ),

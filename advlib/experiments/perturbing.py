@@ -63,7 +63,7 @@ class PerturbedSet(Dataset[tuple[Tensor, Tensor]]):
     settings: dict[str, Any]  #: the attack and the seed; from a run, also its classes and teacher
     labels: Tensor | None = None  #: from a run, the class of the original image
     indices: Tensor | None = None  #: from a run, the original's place in the training split
-    stage: Stage | None = field(default=None, repr=False)  #: how :func:`perturb` came by it
+    stage: Stage | None = field(default=None, repr=False)  #: how :func:`advlib.perturb` came by it
 
     def __len__(self) -> int:
         return len(self.images)

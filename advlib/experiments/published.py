@@ -1,8 +1,8 @@
 """The accuracies of Kumano, Kera and Yamasaki, to set beside our own.
 
 They are last-epoch values, read to about one point from the learning curves in the authors'
-repository, s-kumano/learning-from-adversarial-perturbations. Their L-infinity attack rescales
-where PGD takes signs and clamps, so that column is only roughly comparable.
+repository, s-kumano/learning-from-adversarial-perturbations. Their L-infinity and L0 attacks take
+other steps than advlib's, so only L2 is like for like.
 """
 
 from advlib.experiments.recipes import BUDGETS
