@@ -1,10 +1,12 @@
 """Accuracy against whatever a sweep varied, with intervals over seeds."""
 
 from pathlib import Path
+from textwrap import fill
 
 import pandas as pd
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import PercentFormatter
+from matplotlib.ticker import MaxNLocator, PercentFormatter
 from scipy import stats
 
 from advlib import checks
@@ -47,17 +49,20 @@ def plot_sweep(table: pd.DataFrame, x: str | None = None) -> Figure:
     swept = names.groupby(["dataset", "norm"])["eps"].nunique().max() > 1 or counts.max() == 1
     x = checks.choice("x", x or ("eps" if swept else counts.drop("eps").idxmax()), list(names))
     keys = [key for key in names if key != x and (swept or key != "eps")]
-    numeric = pd.api.types.is_numeric_dtype(summary[x]) and summary[x].notna().all()
+    if numeric := pd.api.types.is_numeric_dtype(summary[x]):
+        summary = summary.sort_values(x, kind="stable")
+        numeric = summary[x].notna().all()  # a default has no place on a scale
     summary["x"] = summary[x] if numeric else names[x].map(_short_path)
 
     panels = list(summary.groupby([names[key] for key in keys], sort=False))
     columns = min(len(panels), 2)
     rows = -(-len(panels) // columns)
-    figure, grid = subplots(rows, columns, figsize=(7, 0.6 + 3 * rows), squeeze=False)
+    crowded = not numeric and counts[x] * summary["x"].str.len().max() > 70 // columns
+    height = 0.6 + (4.5 if crowded else 3) * rows
+    figure, grid = subplots(rows, columns, figsize=(7, height), squeeze=False)
     legend = {}
     for axes, (values, panel) in zip(grid.flat, panels, strict=False):
         for network, curve in panel.groupby("network", sort=False):
-            curve = curve.sort_values("x") if numeric else curve
             legend[LABELS[network]] = axes.errorbar(
                 *(curve[column] for column in ("x", "accuracy", "ci95")),
                 color=STUDENT_COLOURS[network],
@@ -71,20 +76,31 @@ def plot_sweep(table: pd.DataFrame, x: str | None = None) -> Figure:
             for key, value in zip(keys, values, strict=True)
             if key != "norm" or x != "eps"
         ]
-        axes.set_title(", ".join(shown), parse_math=False, wrap=True)
+        axes.set_title(fill(", ".join(shown), 64 // columns), parse_math=False)
         label = f"budget ε ({panel['norm'].iloc[0]})" if x == "eps" else x.replace("_", " ")
         axes.set(xlabel=label, ylabel="accuracy on clean test images", ylim=(0, 1))
         axes.yaxis.set_major_formatter(PercentFormatter(1))
-        if not numeric:
+        if numeric:
+            _scale(axes, panel["x"])
+        else:
             axes.margins(x=0.2)
             for tick in axes.get_xticklabels():
-                tick.set_parse_math(False)
-        elif 0 < 50 * panel["x"].min() < panel["x"].max():
-            axes.set_xscale("log")
+                tick.set(parse_math=False, rotation=90 if crowded else 0)
     for unused in grid.flat[len(panels) :]:
         unused.set_visible(False)
     figure.legend(legend.values(), legend, loc="outside lower center", ncols=3)
     return figure
+
+
+def _scale(axes: Axes, values: pd.Series) -> None:
+    least = values[values > 0].min()
+    if 50 * least < values.max() and values.all():
+        axes.set_xscale("log")
+    elif 50 * least < values.max():  # zero too needs a place
+        axes.set_xscale("symlog", linthresh=least)
+        axes.set_xlim(-least / 2, 2 * values.max())
+    elif (values % 1 == 0).all():
+        axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
 
 
 def _name(value: object) -> str:
