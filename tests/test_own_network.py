@@ -1,13 +1,14 @@
 """Users' teachers and factories, and the promise that students start from scratch."""
 
 import copy
+import os
 from dataclasses import replace
 
 import pytest
 import torch
 from torch import nn
 
-from advlib import run_experiment
+from advlib import Training, fit, run_experiment
 from advlib.experiments.evidence import findings
 from advlib.experiments.fingerprint import fingerprint
 
@@ -96,7 +97,13 @@ def jittered(trained):
     return model
 
 
-@pytest.mark.parametrize("start", [whole, backbone, statistics, one_row, jittered])
+def shrunk(trained):
+    model = network()
+    model[3].weight.data.add_(trained[3].weight.data, alpha=0.6)
+    return model
+
+
+@pytest.mark.parametrize("start", [whole, backbone, statistics, one_row, jittered, shrunk])
 def test_a_student_never_starts_from_trained_weights_unasked(own, bars, trained, start, tmp_path):
     settings = replace(own, run_dir=tmp_path / "new")
     with pytest.raises(ValueError, match="from scratch.*teacher="):
@@ -135,6 +142,84 @@ def test_a_trained_network_that_is_not_registered_is_found(own, bars, trained):
 
     with pytest.raises(ValueError, match="unregistered.*teacher="):
         run_experiment(own, data=bars, factory=lambda shape, classes: Head(3, 3))
+
+
+def test_a_teacher_that_eval_cannot_reach_is_refused_unchanged(small, bars, trained):
+    class Outer(nn.Module):
+        def forward(self, x):
+            return trained(x)
+
+    before = fingerprint(trained.train())
+    with pytest.raises(ValueError, match="batch-norm statistics"):
+        run_experiment(small, data=bars, teacher=Outer())
+    assert fingerprint(trained) == before
+
+
+def test_structured_starts_fixed_tables_and_unused_networks_pass(own, bars, trained):
+    class Usual(nn.Module):
+        def __init__(self, shape, classes):
+            super().__init__()
+            self.mix, self.rows = nn.Linear(12, 12), nn.LSTM(12, 64, batch_first=True)
+            self.head = nn.Linear(64, classes)
+            self.mix.weight.data.mul_(0.01).add_(torch.eye(12))
+            self.rows.bias_ih_l0.data[64:128] = 1  # the forget gate
+            self.register_buffer("places", torch.arange(144.0).view(12, 12).sin(), persistent=False)
+
+        def forward(self, x):
+            return self.head(self.rows(self.mix(x[:, 0] + self.places))[0][:, -1])
+
+        def disagreement(self, x):
+            return self(x) - trained(x)
+
+    assert run_experiment(own, data=bars, factory=Usual).record["students_kept"] == []
+
+
+def test_what_a_student_knew_at_its_start_is_not_called_learning(small, bars):
+    settings = replace(small, eps=6, steps=5, lr=0.05, epochs=5, students="R,no_perturbation")
+    teacher = run_experiment(settings, data=bars).networks["clean"].model
+    settings = replace(settings, arch=None, student_keeps="all")
+    result = run_experiment(
+        settings, data=bars, teacher=teacher, factory=lambda shape, classes: whole(teacher)
+    )
+    assert result.accuracy["R"] == result.networks["R"].initial_accuracy == 1
+    taught, sentence = findings(result)["R"]
+    assert not taught and "100.0% that it started with" in sentence
+
+
+@pytest.mark.parametrize("register", ["register_hook", "register_post_accumulate_grad_hook"])
+def test_a_parameters_hook_is_known_by_what_it_does(own, bars, register, monkeypatch):
+    def scale(tensor):
+        factor = float(os.environ["ADVLIB_TEST_FACTOR"])
+        if register == "register_hook":
+            return tensor * factor
+        tensor.grad.mul_(factor)
+
+    def hooked(shape, classes):
+        model = network()
+        getattr(model[3].weight, register)(scale)
+        return model
+
+    for factor, status in [("1", "computed"), ("1", "reused"), ("0", "computed")]:
+        monkeypatch.setenv("ADVLIB_TEST_FACTOR", factor)
+        assert run_experiment(own, data=bars, factory=hooked).stages["teacher"].status == status
+
+
+def test_a_run_under_autocast_is_another_run(small, bars):
+    run_experiment(small, data=bars)
+    with torch.autocast("cpu"):
+        assert run_experiment(small, data=bars).stages["teacher"].status == "computed"
+
+
+@pytest.mark.parametrize("keep", ["1", "1.weight"])
+def test_fit_keeps_a_part_that_its_parent_would_reset(keep):
+    class Resetting(nn.Sequential):
+        def reset_parameters(self):
+            self[1].reset_parameters()
+
+    model, x = Resetting(nn.Flatten(), nn.Linear(9, 2)), torch.eye(9)
+    result = fit(model, x, torch.arange(9) % 2, Training(1, lr=1e-9), keep=keep)
+    assert "1.weight" in result.kept
+    torch.testing.assert_close(result.model[1].weight.cpu(), model[1].weight)
 
 
 class Normalising(nn.Linear):

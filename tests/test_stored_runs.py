@@ -53,6 +53,10 @@ def test_own_networks_need_their_factory_and_their_accuracies_do_not(small, bars
     for name, keyword in [("R", "factory="), ("clean", "teacher=")]:
         with pytest.raises(ValueError, match=keyword):
             bare.networks[name].model(None)
+    with pytest.raises(ValueError, match="teacher="):  # though its weights would fit the factory
+        load_result(result.path, flat).networks["clean"].model(None)
+    again = load_result(result.path, teacher=lambda: flat(None, 3)).networks["clean"].model
+    assert torch.equal(again[1].weight, teacher[1].weight)
     other = flat(None, 3)
     loaded = load_result(result.path, flat, teacher=other)
     for name, network in loaded.networks.items():
@@ -116,6 +120,19 @@ def test_stored_runs_are_one_table_that_plots_against_what_varied(small, bars, n
     assert len(table) == 8 and table["path"].nunique() == 4
     (axes,) = plot_sweep(table).axes
     assert axes.get_xlabel() == label and len(axes.containers[1][0].get_xdata()) == 2
+
+
+def test_a_sweeps_axis_is_ordered_and_readable(small, bars):
+    table = load_runs(run_experiment(small, data=bars).path).iloc[[1] * 3]
+
+    def axes(values):
+        return plot_sweep(table.assign(setting=values)).axes[0]
+
+    ticks = axes([10, None, 3]).get_xticklabels()
+    assert [tick.get_text() for tick in ticks] == ["3", "10", "default"]
+    assert axes([0, 1e-4, 0.1]).get_xscale() == "symlog"
+    assert not (axes([1, 2, 3]).get_xticks() % 1).any()
+    assert axes([letter * 30 for letter in "abc"]).get_xticklabels()[0].get_rotation()
 
 
 def test_the_interval_is_students_and_counts_each_seed_once(small, bars):

@@ -12,6 +12,7 @@ def findings(result: Result) -> dict[str, tuple[bool, str]]:
     Chance is not the bar. A constant answer earns the largest class's share, and a network that
     learnt only noise can still sort the classes by luck. So a student must beat the constant
     answer, and the best epoch of controls that had its own labels, by its 95% interval and theirs.
+    One that kept trained weights must also beat what it scored before it saw a perturbation.
     """
     tested, students = result.record["data"]["test"], result.record["settings"]["students"]
     labels = result.networks["clean"].labels
@@ -28,16 +29,17 @@ def findings(result: Result) -> dict[str, tuple[bool, str]]:
     found = {}
     for name in (name for name in students if name in TARGETS):
         low, taught = interval(result.accuracy[name])[0], False
+        initial = result.networks[name].initial_accuracy
         if low <= constant:
             text = "does not clearly beat always answering the largest class."
+        elif initial is not None and low <= interval(initial)[1]:
+            text = f"does not clearly beat the {initial:.1%} that it started with."
         elif name != students[0] or not curves:
             text = f"has no control of its own to beat. For one, set students to {name},shuffled."
         elif low <= interval(max(map(max, curves)))[1]:
             text = "does not clearly beat its controls."
         else:
-            taught, text = (
-                True,
-                "learnt from the perturbations: it beats its controls, and any constant answer.",
-            )
+            taught = True
+            text = "learnt from the perturbations: it beats its controls, and any constant answer."
         found[name] = taught, f"{LABELS[name].replace('student', 'Student')} {text}{start}"
     return found

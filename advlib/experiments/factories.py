@@ -7,12 +7,12 @@ from pkgutil import resolve_name
 from typing import Any
 
 import torch
+from scipy.stats import spearmanr
 from torch import Tensor, nn
+from torch.overrides import TorchFunctionMode
 
 from advlib import checks
 from advlib.classifier import class_scores, evaluating, logits_of, placement
-from advlib.experiments.fingerprint import parameters_in_reach
-from advlib.experiments.identity import is_plain
 from advlib.nets import NETWORKS, Factory, Shape
 from advlib.seeds import seeded
 
@@ -38,12 +38,20 @@ def find_factory(name: str) -> Factory:
     return factory
 
 
-def accepts(function: Any, *arguments: object) -> bool:
+def _accepts(function: Any, *arguments: object) -> bool:
     try:
         inspect.signature(function).bind(*arguments)
     except TypeError:
         return False
     return True
+
+
+def given_model(source: Any, shape: Shape, classes: int) -> nn.Module:
+    """Return a trained network, given as itself or as a function with or without the sizes."""
+    if isinstance(source, nn.Module):
+        return source
+    with seeded(0, "given teacher", torch.device("cpu")):
+        return source() if _accepts(source) else source(shape, classes)
 
 
 def clone(model: nn.Module) -> nn.Module:
@@ -57,7 +65,7 @@ def build(factory: Factory, shape: Shape, classes: int, seed: int) -> nn.Module:
     """Make a network on the CPU, and check that it fits the data."""
     if isinstance(factory, nn.Module):
         raise ValueError("A factory makes a network. Pass a trained network as teacher= instead")
-    if not accepts(factory, shape, classes):
+    if not _accepts(factory, shape, classes):
         raise ValueError("A network's factory is called as factory(shape, classes)")
     with seeded(seed, "initial weights", torch.device("cpu")):
         model = factory(shape, classes)
@@ -65,13 +73,40 @@ def build(factory: Factory, shape: Shape, classes: int, seed: int) -> nn.Module:
     return model
 
 
-def check_fits(model: object, shape: Shape, classes: int) -> None:
-    """Try the network on two samples, which also gives lazy layers their shapes."""
+class _ParametersUsed(TorchFunctionMode):
+    """Sees what a network really uses, whether it is registered or held in a global or a list."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.found: dict[int, Tensor] = {}
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        used = (*args, *(kwargs or {}).values())
+        self.found |= {id(p): p for p in used if isinstance(p, nn.Parameter)}
+        return func(*args, **kwargs or {})
+
+
+def _refuse_live_statistics(layer: nn.Module, _: object) -> None:
+    if getattr(layer, "track_running_stats", False) and layer.training:
+        raise ValueError(
+            "Using this network would change its batch-norm statistics, since eval() does not "
+            "reach that layer. Make each part an attribute, as in self.inner = model."
+        )
+
+
+def check_fits(model: object, shape: Shape, classes: int) -> list[Tensor]:
+    """Try the network, which gives lazy layers their shapes. Return its unregistered parameters."""
     if not isinstance(model, nn.Module):
         raise ValueError(f"A network must be a torch.nn.Module, not {type(model)}")
-    blank = torch.zeros(2, *shape)
+    blank, used = torch.zeros(2, *shape), _ParametersUsed()
     try:
-        with torch.no_grad(), evaluating(model):
+        with (
+            torch.compiler.set_stance("force_eager"),  # or the watchers would be compiled too
+            nn.modules.module.register_module_forward_pre_hook(_refuse_live_statistics),
+            torch.no_grad(),
+            evaluating(model),
+            used,
+        ):
             logits = logits_of(model(blank.to(*placement(model, blank))))
     except RuntimeError as error:
         raise ValueError(f"The network fails on samples of shape {shape}: {error}") from error
@@ -80,6 +115,8 @@ def check_fits(model: object, shape: Shape, classes: int) -> None:
             f"The network must return one logit for each of the {classes} classes, in their "
             f"order; for two samples it returned shape {tuple(logits.shape)}"
         )
+    own = set(map(id, model.parameters()))
+    return [parameter for key, parameter in used.found.items() if key not in own]
 
 
 def is_kept(name: str, keep: Collection[str]) -> bool:
@@ -91,10 +128,13 @@ def factory_like(model: nn.Module, keep: Collection[str]) -> Factory:
 
     def copy_afresh(shape: Shape, classes: int) -> nn.Module:
         fresh = clone(model).cpu()
-        for name, layer in reversed(list(fresh.named_modules())):  # parents get the last word
+        for layer in reversed(list(fresh.modules())):  # parents get the last word
             reset = getattr(layer, "reset_parameters", getattr(layer, "_reset_parameters", None))
-            if reset and not is_kept(name, keep):
+            if reset:
                 reset()
+        # Afterwards, since a layer's reset may reach parts of it that are to be kept.
+        kept = {name: t for name, t in model.state_dict().items() if is_kept(name, keep)}
+        fresh.load_state_dict(kept, strict=False)
         return fresh
 
     return copy_afresh
@@ -102,7 +142,13 @@ def factory_like(model: nn.Module, keep: Collection[str]) -> Factory:
 
 def check_fresh(factory: Factory, shape: Shape, classes: int, keep: Collection[str]) -> list[str]:
     """Refuse weights that no seed changes, unless they are in ``keep``. Return those that are."""
-    first, second = (_weights(build(factory, shape, classes, seed)) for seed in (0, 1))
+
+    def weights(seed: int) -> dict[str, Any]:
+        model = build(factory, shape, classes, seed)
+        others = enumerate(check_fits(model, shape, classes))
+        return model.state_dict(keep_vars=True) | {f"unregistered.{n}": p for n, p in others}
+
+    first, second = weights(0), weights(1)
     for part in keep:
         if not any(is_kept(name, [part]) for name in first):
             raise ValueError(f"Cannot keep {part!r}: the network has {', '.join(list(first)[:8])}…")
@@ -125,22 +171,18 @@ def check_fresh(factory: Factory, shape: Shape, classes: int, keep: Collection[s
             f"The network would not start from scratch: no seed changes {', '.join(refused[:3])} "
             f"({len(refused)} tensors in all). Does its factory load weights, or set a seed of its "
             "own? Pass a trained network as teacher=. To start from these weights on purpose, "
-            "name their layers, or all, in student_keeps (in keep, for advlib.fit)."
+            "name their layers, or all, in student_keeps (in keep, for advlib.fit). Register a "
+            "fixed table, such as a positional encoding, as a buffer with persistent=False."
         )
     return carried
-
-
-def _weights(model: nn.Module) -> dict[str, Any]:
-    """The network's state, with any parameters that it reaches through a global or a list."""
-    own = set(map(id, model.parameters()))
-    others = [] if is_plain(model) else [p for p in parameters_in_reach(model) if id(p) not in own]
-    return model.state_dict(keep_vars=True) | {f"unregistered.{n}": p for n, p in enumerate(others)}
 
 
 def _alike(first: Tensor, second: Tensor, limit: int) -> bool:
     """Whether two draws have more in common than a fixed start, exactly or under some noise."""
     if len(first[first == second][:SAMPLED].unique()) > limit:
         return True
-    pair = torch.stack([draw.flatten()[:SAMPLED] for draw in (first, second)]).float()
-    # A correlation between a few values would mean nothing.
-    return len(pair[0].unique()) >= 100 and bool(pair.corrcoef()[0, 1] > 0.7)
+    pair = [draw[first != second][:SAMPLED].float().numpy() for draw in (first, second)]
+    count = min(len(set(draw)) for draw in pair)
+    # By rank, so that a few large fixed entries, as in an identity plus noise, count for little.
+    # Independent draws correlate by about 1 / sqrt(count).
+    return count >= 100 and bool(spearmanr(*pair).statistic > max(0.2, 5 / count**0.5))

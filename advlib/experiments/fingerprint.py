@@ -25,9 +25,9 @@ def fingerprint(*values: object, follow: str = "") -> str:
     return _Walk(values, follow).digest.hexdigest()
 
 
-def parameters_in_reach(model: torch.nn.Module) -> list[torch.Tensor]:
-    """Every parameter that the network's code can use, whether it is registered or not."""
-    return _Walk(model, type(model).__module__).parameters
+def tensor_hooks(tensor: torch.Tensor) -> list[object]:
+    registers = tensor._backward_hooks, tensor._post_accumulate_grad_hooks  # no public names
+    return [hook for hooks in registers for hook in (hooks or {}).values()]
 
 
 def tensor_bytes(tensor: torch.Tensor) -> memoryview:
@@ -42,7 +42,6 @@ class _Walk:
     def __init__(self, start: object, follow: str) -> None:
         self.digest = hashlib.sha256()
         self.followed = {"advlib", _package(follow)} - {"torch"}
-        self.parameters: list[torch.Tensor] = []
         self.seen: dict[int, tuple[int, object]] = {}  # holds each object, so no id is reused
         self.add(start)
 
@@ -50,11 +49,8 @@ class _Walk:
         if isinstance(value, str | bytes | int | float | None):
             self.digest.update(f"{value!r},".encode())
         elif isinstance(value, torch.Tensor):
-            if isinstance(value, torch.nn.Parameter):
-                self.parameters.append(value)
-            self.add((str(value.dtype), tuple(value.shape), value.requires_grad))
+            self.add((str(value.dtype), value.shape, value.requires_grad, tensor_hooks(value)))
             self.digest.update(tensor_bytes(value.to_dense()))
-            self.add(list((value._backward_hooks or {}).values()))  # torch has no public name
         elif isinstance(value, tuple | list):
             self.add(len(value))
             for item in value:

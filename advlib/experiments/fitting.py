@@ -3,6 +3,7 @@
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
+from typing import Any
 
 from torch import Tensor, nn
 
@@ -27,6 +28,7 @@ class Trained:
     predictions: Tensor | None  #: its last answers to them
     labels: Tensor | None  #: their true classes
     kept: list[str]  #: the tensors that, on request, did not start from scratch
+    initial_accuracy: float | None  #: on the watched samples before training, if any were kept
     stage: Stage  #: its file, and whether it was computed or reused
     _make: Callable[[], nn.Module] = field(repr=False)
 
@@ -37,11 +39,10 @@ class Trained:
 
 
 def as_trained(stored: Stored, stage: Stage, make: Callable[[], nn.Module]) -> Trained:
-    info = stored.info
+    info: dict[str, Any] = {"kept": [], "initial": None} | stored.info
     predictions, labels = map(stored.tensors.get, ("predictions", "labels"))
-    return Trained(
-        info["losses"], info["accuracies"], predictions, labels, info.get("kept", []), stage, make
-    )
+    curves, start = (info["losses"], info["accuracies"]), (info["kept"], info["initial"])
+    return Trained(*curves, predictions, labels, *start, stage, make)
 
 
 def fit(
@@ -76,10 +77,8 @@ def fit(
     device, seed = hardware.check_device(place.device), checks.integer("seed", seed, minimum=0)
     x, y = as_samples(x, y, classes)
     watch = watch and as_samples(*watch)
-    sizes, keep = (
-        (tuple(x.shape[1:]), classes or int(y.max()) + 1),
-        list(map(str, checks.items(keep))),
-    )
+    sizes = tuple(x.shape[1:]), classes or int(y.max()) + 1
+    keep = list(map(str, checks.items(keep)))
     factory = factories.find_factory(network) if isinstance(network, str) else network
     if isinstance(factory, nn.Module):
         factory = factories.factory_like(factory, keep)
@@ -93,8 +92,11 @@ def fit(
             model.load_state_dict(state.group("weights"))
         else:
             _fit_input_layers(model, inputs, kept)
-        progress = Progress(state.info.get("losses", []), state.group("optimiser"))
-        info = {"losses": progress.losses, "accuracies": state.info.get("accuracies", [])}
+        initial = measure(model, *watch).accuracy if kept and watch else None
+        # A resumed run keeps what it had, its initial accuracy included.
+        info: dict[str, Any] = {"losses": [], "accuracies": [], "kept": kept, "initial": initial}
+        info |= state.info
+        progress = Progress(info["losses"], state.group("optimiser"))
         attack = partial(adversary.run, model) if adversary else None
         for _ in train(
             model, inputs, y.to(device), training, seed, progress=progress, perturb=attack
@@ -105,7 +107,7 @@ def fit(
                 score = measure(model, *watch)
                 info["accuracies"].append(score.accuracy)
                 tensors |= {"predictions": score.predictions, "labels": watch[1]}
-            yield len(progress.losses), Stored(tensors, info | {"kept": kept})
+            yield len(progress.losses), Stored(tensors, info)
 
     def inputs() -> object:
         spare = factories.build(factory, *sizes, seed)
@@ -136,10 +138,8 @@ def adopt(model: nn.Module, watch: tuple[Tensor, Tensor], workspace: Workspace) 
     def score(_: Stored) -> Iterator[tuple[int, Stored]]:
         found = measure(model, *watch)
         weights = {k: v for k, v in model.state_dict().items() if isinstance(v, Tensor)}
-        tensors = grouped("weights", weights) | {
-            "predictions": found.predictions,
-            "labels": watch[1],
-        }
+        tensors = grouped("weights", weights)
+        tensors |= {"predictions": found.predictions, "labels": watch[1]}
         yield 1, Stored(tensors, {"losses": [], "accuracies": [found.accuracy]})
 
     work = Work("network", 1, "test", score, _without_optimiser)

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 
 from advlib.classifier import evaluating, logits_of, placement
-from advlib.experiments.fingerprint import fingerprint
+from advlib.experiments.fingerprint import fingerprint, tensor_hooks
 from advlib.seeds import seeded
 
 PROBE_SAMPLES = 8
@@ -15,9 +15,10 @@ def is_plain(model: nn.Module) -> bool:
 
     Its code then says all that it does, and it is safe to lay out channels last and to fuse.
     """
-    return all(p.ndim <= 4 for p in model.parameters()) and all(
+    return all(p.ndim <= 4 and not tensor_hooks(p) for p in model.parameters()) and all(
         type(layer).__module__.startswith(("torch.nn.modules.", "advlib."))
-        and not (layer._forward_hooks or layer._forward_pre_hooks or layer._backward_hooks)
+        and not (layer._forward_hooks or layer._forward_pre_hooks)
+        and not (layer._backward_hooks or layer._backward_pre_hooks)
         and "forward" not in vars(layer)
         for layer in model.modules()
     )

@@ -126,9 +126,7 @@ def make_plan(
 
 
 def _adjusted(training: Training, changes: dict[str, Any]) -> Training:
+    """A recipe's rate and weight decay suit only its own optimiser."""
     if changes.get("optimiser", training.optimiser) != training.optimiser:
-        changes = {
-            "lr": None,
-            "weight_decay": None,
-        } | changes  # the recipe's suit its own optimiser
+        training = replace(training, optimiser=changes["optimiser"], lr=None, weight_decay=None)
     return replace(training, **changes)

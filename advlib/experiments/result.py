@@ -15,7 +15,7 @@ import torch
 from torch import Tensor, nn
 
 import advlib
-from advlib import hardware
+from advlib import checks, hardware
 from advlib.data import ImageData
 from advlib.experiments import factories, fileformat
 from advlib.experiments.fingerprint import fingerprint
@@ -46,6 +46,7 @@ class Result:
 
     def perturbed(self, targets: str = "R") -> PerturbedSet:
         """Load the training set of the student ``targets``."""
+        checks.choice("targets", targets, self.record["attack_success"])
         return load_perturbed(str(self.stages[f"attack {targets}"].path))
 
 
@@ -103,16 +104,16 @@ def load_result(
     network that is not advlib's needs one of these:
 
     :param factory: the factory of your own network.
-    :param teacher: the teacher's factory if it had another, or a model of a given teacher's kind.
-        A copy of that model gets the stored weights.
+    :param teacher: the teacher's factory if it had another. For a given teacher, a model of its
+        kind or a function that returns one. A copy of that model gets the stored weights.
     """
     path = Path(path).expanduser().resolve()
     path = path / "result.json" if path.is_dir() else path
+    if not path.exists():
+        raise FileNotFoundError(f"There is no {path}. For a folder of many runs, use load_runs.")
     record = fileformat.read_json(path)
-    planned, sizes = (
-        record["plan"],
-        (tuple(record["data"]["shape"]), len(record["data"]["classes"])),
-    )
+    planned = record["plan"]
+    sizes = tuple(record["data"]["shape"]), len(record["data"]["classes"])
     roles = {role: planned[role] and Training(**planned[role]) for role in ("teacher", "student")}
     plan = Plan(**planned | roles | {"attack": Attack(**planned["attack"])})
     stages = {
@@ -120,14 +121,18 @@ def load_result(
         for name, stage in record["stages"].items()
     }
 
-    def restored(
-        arch: str, own: Factory | nn.Module | None, weights: dict[str, Tensor]
-    ) -> nn.Module:
-        if (maker := NETWORKS.get(arch, own)) is None:
-            keyword = "teacher" if arch.startswith("given:") else "factory"
+    given = plan.teacher is None
+    # Another network may well accept the teacher's weights, so the students' is no stand-in.
+    apart = given or plan.student_arch not in (plan.arch, *NETWORKS)
+
+    def restored(name: str, weights: dict[str, Tensor]) -> nn.Module:
+        arch = plan.arch if name == "clean" else plan.student_arch
+        own = name == "clean" and (apart or teacher is not None)
+        if (maker := NETWORKS.get(arch, teacher if own else factory)) is None:
+            keyword = "teacher" if own else "factory"
             raise ValueError(f"The network {arch} is your own: call load_result(path, {keyword}=…)")
-        if isinstance(maker, nn.Module):
-            model = factories.clone(maker)
+        if isinstance(maker, nn.Module) or (own and given):
+            model = factories.clone(factories.given_model(maker, *sizes))
         else:
             model = factories.build(maker, *sizes, seed=0)
         model.load_state_dict(weights)
@@ -139,9 +144,7 @@ def load_result(
         # Runs without the key "networks" have theirs only among the stages.
         file = path.parent / record["networks"][name] if "networks" in record else stage.path
         stored = fileformat.load(Path(str(file)))
-        own = teacher if name == "clean" and teacher is not None else factory
-        arch = plan.arch if name == "clean" else plan.student_arch
-        return as_trained(stored, stage, partial(restored, arch, own, stored.group("weights")))
+        return as_trained(stored, stage, partial(restored, name, stored.group("weights")))
 
     networks = _OnDemand({name: partial(network, name) for name in record["accuracy"]})
     return Result(record, path, plan, networks, stages)

@@ -22,7 +22,7 @@ from advlib.experiments.settings import Settings
 from advlib.experiments.stages import Report, Stage, Workspace
 from advlib.experiments.students import CONTROLS, STUDENTS, TARGETS, draw_targets, usual_students
 from advlib.nets import Factory
-from advlib.seeds import derived_seed, generator, seeded
+from advlib.seeds import derived_seed, generator
 
 ADVERSARIAL_TRAINING_STEPS = 5
 
@@ -61,7 +61,8 @@ def run_experiment(
     place.named("data").tell(0, 0, images.describe())
 
     if settings.teacher:
-        teacher = _load_teacher(settings.teacher, images)
+        load = factories.find_factory(settings.teacher)
+        teacher = factories.given_model(load, images.shape, len(images.classes))
     own = factory and f"own:{getattr(factory, '__name__', type(factory).__name__)}"
     given = None if teacher is None else f"given:{settings.teacher or type(teacher).__name__}"
     like, pixels = family(settings.dataset, images.shape[0]), images.x_train[:, 0].numel()
@@ -158,14 +159,6 @@ def _refuse_conflicts(settings: Settings, **arguments: Any) -> None:
         for name, value in vars(settings).items():
             if name.startswith("teacher_") and value != getattr(Settings, name):
                 raise ValueError(f"{name} cannot apply, since a given teacher is never trained")
-
-
-def _load_teacher(name: str, images: ImageData) -> nn.Module:
-    load: Any = factories.find_factory(name)
-    if isinstance(load, nn.Module):
-        return load
-    with seeded(0, "given teacher", torch.device("cpu")):
-        return load() if factories.accepts(load) else load(images.shape, len(images.classes))
 
 
 def _originals(images: ImageData, settings: Settings) -> Tensor:

@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+import torch
 from filelock import FileLock, Timeout
 
 from advlib import hardware
@@ -65,7 +66,8 @@ def run_stage(work: Work, inputs: Callable[[], object], place: Workspace) -> tup
         stored, _ = _complete(work, None, place)
         return stored, Stage(None, "computed", stored.info["seconds"])
     device = hardware.check_device(place.device)
-    arithmetic = device.type, hardware.describe(device)["fp32_precision"]
+    cast = torch.is_autocast_enabled(device.type) and str(torch.get_autocast_dtype(device.type))
+    arithmetic = device.type, hardware.describe(device)["fp32_precision"], cast
     key = fingerprint(fileformat.FORMAT_VERSION, arithmetic, inputs())
     folder = Path(place.run_dir).expanduser() / "stages" / f"{work.kind}-{key[:20]}"
     path, status = folder / f"{work.kind}.safetensors", "reused"
