@@ -76,7 +76,8 @@ def modules_of(model: Model) -> list[nn.Module]:
 @contextmanager
 def evaluating(model: Model) -> Iterator[None]:
     """Put ``model`` in evaluation mode, then give each submodule its own mode back."""
-    modes = [(module, module.training) for module in modules_of(model)]
+    # A frozen TorchScript module has no mode.
+    modes = [(m, m.training) for m in modules_of(model) if hasattr(m, "training")]
     try:
         for module, _ in modes:
             if module.training:

@@ -52,6 +52,12 @@ def test_a_given_teacher_is_never_trained_or_changed(small, bars, trained, wrap,
     assert result.record["students_kept"] == []
 
 
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
+def test_a_frozen_torchscript_teacher(small, bars, trained):
+    frozen = torch.jit.freeze(torch.jit.script(trained))
+    assert run_experiment(small, data=bars, teacher=frozen).accuracy["clean"] == 1
+
+
 def test_a_given_teacher_teaches_what_it_did_in_its_own_run(own, bars, trained):
     first = run_experiment(own, data=bars, factory=network)
     second = run_experiment(own, data=bars, factory=network, teacher=trained)
