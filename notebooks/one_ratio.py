@@ -14,9 +14,10 @@
 # model of the other. **If a teacher is robust, do its perturbations teach less?**
 #
 # It depends on where the robustness comes from. **Robustness from stretching the data costs teaching.
-# Robustness from packing the same variance into fewer dimensions costs almost none.** One ratio, of
-# the budget to the stretch, enters both the teacher's risk and the student's. But the student also
-# pays for every dimension. We prove this for the simplest student, and simulate two others.
+# Robustness from packing the same variance into fewer dimensions costs almost none, while many
+# dimensions remain.** One ratio, of the budget to the stretch, enters both the teacher's risk and the
+# student's. But the student also pays for every dimension. We prove this for the simplest student, and
+# try its law on two others.
 #
 # The model and the teacher's risk are *published*, by Javanmard and Mehrabi. So is the experiment, by
 # Kumano et al. We know of no source that joins them. The laws in this chapter are *derived here*, and
@@ -258,8 +259,8 @@ table(pd.Series(gaps).rename_axis("$k$").to_frame("Largest gap to the limit"), "
 # apart.
 #
 # - **Stretch** the data, and keep $k$. Then $\nu$ falls like $1/\sigma^2$.
-# - **Use fewer dimensions**, and keep the total $k\sigma^2$. Then $\nu$ does not move. The mixtures in
-#   Javanmard and Mehrabi's experiments are like this, with $k\sigma^2$ about $d$.
+# - **Use fewer dimensions**, and keep the total variance within a class, $k\sigma^2$. Then $\nu$ does not
+#   move. The mixtures in Javanmard and Mehrabi's experiments are like this, with $k\sigma^2$ about $d$.
 #
 # We start from $d = k = N = 300$ and $\varepsilon = \sigma = \|\mu\| = 1$, and go both ways.
 
@@ -299,7 +300,10 @@ ax.legend()
 plt.show()
 
 # %% [markdown]
-# In the last row $k = 3$, far from the limit of Proposition R.1, and the student does lose a little.
+# In the last row $k = 3$, far from the limit of Proposition R.1, and the student does lose a little. It
+# loses more if the classes lie further apart. In the exact law the push contributes
+# $\varepsilon_z\sqrt N = \sqrt{\nu k}$, against a noise of variance $1 + \|\mu\|^2$. So fewer dimensions are
+# cheap only while $\nu k$ stays well above that variance.
 #
 # Along the second way $\nu = N\varepsilon^2/d$. That is the square of
 # [Part I's $c$](student_boundary.ipynb), the push in units of $\sqrt{d/N}$. Orthogonal samples and a
@@ -530,10 +534,11 @@ plt.show()
 # ## The answer
 #
 # Take a balanced Gaussian mixture with the identity map, in which $W$ stretches all $k$ latent
-# directions by $\sigma$. The ratio $\varepsilon/\sigma$ sets the teacher's boundary risk. For large $k$,
-# the mean-difference student needs of the order of $k/\mathrm{BR}^2$ perturbed samples, with a constant
-# that depends on $\|\mu\|$. So **robustness from stretching costs teaching, and robustness from fewer
-# dimensions does not**, in that limit: with $k\sigma^2$ fixed, $k$ falls as fast as $\varepsilon_z^2$.
+# directions by $\sigma$. The ratio $\varepsilon/\sigma$ sets the teacher's boundary risk. For large $k$
+# and $\varepsilon_z \le 2\|\mu\|$, the mean-difference student needs of the order of $k/\mathrm{BR}^2$ perturbed
+# samples, with a constant that depends on $\|\mu\|$. So **robustness from stretching costs teaching, and
+# robustness from fewer dimensions does not**, in that limit: with $k\sigma^2$ fixed, $k$ falls as fast as
+# $\varepsilon_z^2$.
 #
 # | Student | Equal singular values | Unequal | Standing |
 # | --- | --- | --- | --- |
@@ -580,7 +585,8 @@ for eps in (0.8, 1.2):
 #
 # The samples spread most along $\mu$, so their top principal axis finds that direction, up to a sign.
 # This takes more samples as $k$ grows, but it needs no push at all. The targets need only settle the
-# sign, which takes about $(1 + \|\mu\|^2)/\varepsilon_z^2$ samples, with no factor $k$.
+# sign, which takes about $(1 + \|\mu\|^2)/\varepsilon_z^2$ samples, with no factor $k$. That part of its
+# cost is the same for both ways to a robust teacher.
 #
 # The clean samples have leaked the answer. [The next chapter](perturbed_noise.ipynb) closes that leak.
 #

@@ -16,7 +16,8 @@
 #
 # The experiment is *published*, in the longer paper of Kumano et al. We take its settings from the
 # authors' code, and its accuracies from [the plots beside it](../book/bibliography.md#the-two-papers).
-# The formulas below are *derived here*, and what we say of trained networks is only *observed*.
+# We have not compared that paper's theory. The formulas below are *derived here*, and what we say of
+# trained networks is only *observed*.
 
 # %% tags=["parameters"]
 d = 400  # the dimension of the sweeps; the authors use 10000, and all sample sizes scale with it
@@ -152,7 +153,7 @@ plt.show()
 #
 # > **Proposition N.1.** Let the noise be Gaussian, and let the weights $\lambda$ depend only on the
 # > targets and on the inner products of the pushed samples. Given $\tau(w)$, the student agrees with
-# > the teacher at a fixed point $x$ with probability
+# > the teacher's normal, at a point $x$ chosen without seeing the noise, with probability
 # >
 # > $$
 # > \begin{aligned}
@@ -175,7 +176,8 @@ plt.show()
 # $d$, $U$ is close to $\mathcal N(0, 1/d)$. $\square$
 #
 # So one number describes a linear student. If it is positive, the student agrees with the teacher's
-# normal more often than not at *every* point off the boundary. No choice of test point can reverse that.
+# normal more often than not at *every* point off the boundary. No test point that is chosen in advance
+# can reverse that.
 #
 # ### The check
 #
@@ -235,8 +237,8 @@ table(pd.DataFrame(rows).T.rename_axis("What is pushed"))
 # \text{accuracy} \approx \Phi\Bigl(\frac{\varepsilon}{s} \sqrt{\frac MN}\Bigr) . \tag{N.1}
 # $$
 #
-# This is a heuristic, and it needs both $M \ll d$ and $N \ll d$. The authors go well beyond both, so we
-# look at each in turn.
+# This is a heuristic, and we argued for it only when $M \ll d$ and $N \ll d$. The authors go well beyond
+# both, so we look at each in turn.
 #
 # ### When the student has many samples
 #
@@ -245,7 +247,7 @@ table(pd.DataFrame(rows).T.rename_axis("What is pushed"))
 # $\gamma \to 0$.
 #
 # > **Proposition N.2.** Take Gaussian noise, $\gamma = 0$, and $M_+ = M/2$ samples in each class. Let $M$
-# > and $d$ grow with $\varepsilon$ and $\omega = M_+/d < 1$ fixed. The solve's normal has
+# > and $d$ grow with $\varepsilon$ and $\omega = M_+/d < 1$ fixed. In probability, the solve's normal has
 # >
 # > $$
 # > \tau(w) \to \sqrt{\frac{\nu\, (1 - \omega)}{1 + \omega^2 \varepsilon^2/s^2}} .
@@ -322,7 +324,8 @@ table(found.sort_index(level=0, sort_remaining=False), markdown=True)
 # although Eq N.1 tends to 1. We can see how much is lost in the simplest case, where the teacher too has
 # equal weights.
 #
-# > **Proposition N.3.** Let all samples be Gaussian. Let the teacher's normal be
+# > **Proposition N.3.** Let the $x_n$ and $\xi_i$ be $\mathcal N(0, s^2 I)$, independent of one another and
+# > of the labels and targets. Let the teacher's normal be
 # > $q = \sum_n y_n x_n$, and the student's $w = \sum_i t_i \xi_i^{\rm adv}$. Let $d$, $N$ and $M$ grow
 # > with $d/N$ and $\nu$ fixed. The student's expected accuracy on the teacher's data tends to
 # >
@@ -344,8 +347,8 @@ table(found.sort_index(level=0, sort_remaining=False), markdown=True)
 #    variance $1 + 1/\nu$. The chance that this is positive is the formula. $\square$
 #
 # This is the law of Proposition R.1, with $\|\mu\|^2 = d/N$. Seen along $\hat q$, the teacher's random
-# labels look like a Gaussian mixture. For small $\nu$ it returns Eq N.1. For large $\nu$ it stops at
-# $\Phi(\sqrt{d/N})$, the accuracy of this teacher itself.
+# labels look like a Gaussian mixture. For small $\nu$ it returns Eq N.1, whatever $d/N$ is. For large $\nu$ it
+# stops at $\Phi(\sqrt{d/N})$, the accuracy of this teacher itself.
 #
 # We check it with uniform samples, at $d = M = 200$ and $\varepsilon = 0.78$. The last row breaks the
 # assumption of equal weights, with a trained teacher.
@@ -638,9 +641,10 @@ table(worst.rename_axis("Sweep"), ".2f", markdown=True)
 
 # %% [markdown]
 # Eq N.1 does well in the sweeps of $M$ and $\varepsilon$, where $N = d/10$. It is too hopeful by up to
-# 0.13 in the other two, where $N$ approaches or passes $d$. Proposition N.3 stays within 0.04 of every
-# published point. That is more than it is entitled to: it is derived for two averages, and these are
-# trained networks.
+# 0.13 in the other two, where $N$ approaches or passes $d$ and $\nu$ is about 1.8. Proposition N.3 stays
+# within 0.04 of every published point. That is more than it is entitled to: it is derived for two
+# averages, and these are trained networks. Some of the fit may be luck, for in the small checks above a
+# trained teacher raised the accuracy, and a trained student lowered the tilt.
 #
 # Our student misses one point by more than 0.05, at $d = 100$. The next table suggests why. With so few dimensions the teacher is far from linear, and its normal alone scores
 # no better than the authors' student. Our pushes carry nothing else. Our narrow student also fits far less than all of its
@@ -673,8 +677,9 @@ assert 540 < full["cpu_seconds"] < 660
 #   weights.
 # - *A heuristic.* While $M$ and $N$ are both well below $d$, the accuracy is about
 #   $\Phi\bigl(\frac\varepsilon s\sqrt{M/N}\bigr)$. That is the product $\varepsilon^2 M$ of
-#   [the last chapter](one_ratio.ipynb) again. It fails as $N$ approaches $d$.
-# - *Observed.* Proposition N.3 is within 0.04 of all 29 published accuracies. At $M = d$ a trained
+#   [the last chapter](one_ratio.ipynb) again. It is too hopeful in the sweeps where $N$ approaches or
+#   passes $d$. All of those have $M \ge d$ too.
+# - *Observed.* Proposition N.3 is within 0.04 of all 29 published accuracies. At $M = d = 200$ our trained
 #   student tilts less than one with equal weights and more than the solve, by an amount that depends on
 #   how long it trains. We have no formula for it.
 #
