@@ -11,9 +11,10 @@
 #
 # Javanmard and Mehrabi show that the trade-off between accuracy and robustness vanishes in a limit.
 # **How large is it before the limit, and which classifiers make the best compromises?** For the
-# Gaussian mixture we can answer exactly. We then change the attacker's norm, and find that low
-# dimension no longer protects the classifier. Nothing in this chapter is claimed in their paper,
-# and the propositions, marked F for frontier, are numbered by us.
+# Gaussian mixture and linear rules we can answer exactly. We then change the attacker's norm, and find
+# that redundancy no longer makes attacks harmless. Nothing in this chapter is claimed in their paper,
+# and the propositions, marked F for frontier, are numbered by us. The most robust rules for Gaussian
+# classes are [known from other work](#no-classifier-does-better).
 #
 # Throughout, the classes are balanced, $\varphi$ is the identity, $W$ has independent columns and
 # $\mu \ne 0$.
@@ -32,6 +33,7 @@ from scipy.special import ndtr
 from advlib import GaussianMixture, checks
 from advlib.presentation.parameters import refuse_unknown_parameters
 from advlib.presentation.style import BLUE, GREEN, GREY, ORANGE, RED, use_book_style
+from advlib.presentation.tables import table
 
 refuse_unknown_parameters(globals())
 eps = checks.number("eps", eps, minimum=0.1, maximum=2)
@@ -49,7 +51,10 @@ use_book_style()
 # other. We will show that, among linear rules, it is the path of ridge regression:
 #
 # $$
-# \theta_t = (WW^\top + tI)^{-1}W\mu = W(W^\top W + tI)^{-1}\mu.
+# \begin{aligned}
+# \theta_t &= (WW^\top + tI)^{-1}W\mu \\
+# &= W(W^\top W + tI)^{-1}\mu.
+# \end{aligned}
 # $$
 #
 # The second form also makes sense at $t = 0$, where it is the Bayes rule $\theta^*$. Raising $t$
@@ -81,18 +86,22 @@ rules = frontier(model, eps)
 curve = both_risks(model, rules, eps)
 cloud = both_risks(model, rng.normal([1, 1, 1], 1, size=(4000, 3)), eps)
 
-# %% tags=["hide-input"] mystnb={"figure": {"caption": "Random linear rules, and the ridge path that bounds them from below and from the left."}, "image": {"alt": "A cloud of grey dots in the plane of standard and adversarial risk. A blue curve runs along its lower left edge from the Bayes rule, high on the left, to the most robust rule, low on the right."}}
+# %% tags=["hide-input"] mystnb={"figure": {"caption": "The exact risks of 4,000 random linear rules in a balanced Gaussian mixture with $W = \\operatorname{diag}(3, 1, 0.3)$ and $\\mu = (0.8, 0.8, 1.2)$, at an $\\ell_2$ budget of $\\varepsilon = 1$. The ridge path bounds them from below and from the left."}, "image": {"alt": "A cloud of grey dots in the plane of standard and adversarial risk. A blue curve runs along its lower left edge from the Bayes rule, high on the left, to the most robust rule, low on the right."}}
 plt.plot(*cloud.T, ".", ms=2, color=GREY, alpha=0.5, label="random rules")
 plt.plot(*curve.T, color=BLUE, lw=2, label="frontier")
 for end, name, style, colour in [(0, "most accurate", "o", RED), (-1, "most robust", "s", GREEN)]:
     plt.plot(*curve[end], style, color=colour, label=name)
-    direction = rules[end] / np.linalg.norm(rules[end])
-    print(
-        f"{name:13}: SR {curve[end, 0]:.4f}, AR {curve[end, 1]:.4f}, direction {direction.round(3)}"
-    )
 plt.gca().set(xlabel="standard risk", ylabel="adversarial risk", xlim=(0.03, 0.3))
 plt.legend(loc="center left", bbox_to_anchor=(1, 0.5))
 plt.show()
+
+# %% tags=["hide-input"]
+ends = {
+    name: [*curve[end], *rules[end] / np.linalg.norm(rules[end])]
+    for name, end in [("Most accurate", 0), ("Most robust", -1)]
+}
+labels = ["SR", "AR", *(f"Weight of feature {j}" for j in (1, 2, 3))]
+table(pd.DataFrame(ends, index=labels), ".4f")
 
 # %% [markdown]
 # ## The frontier of linear rules
@@ -118,7 +127,10 @@ plt.show()
 #    term:
 #
 #    $$
-#    \theta^\top W\mu \le \|W^\top\theta\|\,\|W^\top\theta_t\| + t\|\theta_t\|\,\|\theta\|.
+#    \begin{aligned}
+#    \theta^\top W\mu \le {} &\|W^\top\theta\|\,\|W^\top\theta_t\| \\
+#    &+ t\|\theta_t\|\,\|\theta\|.
+#    \end{aligned}
 #    $$
 #
 #    With $\varepsilon' = t\|\theta_t\|$ this reads $J_{\varepsilon'}(\theta) \le \|W^\top\theta_t\|$, and
@@ -155,10 +167,11 @@ plt.show()
 # that is exactly the adversarial risk of $\theta_{t^*}$. If $\varepsilon \ge \|W\mu\|$, adding
 # $-yW\mu$ makes the two classes identical, and every classifier has $\mathrm{AR} \ge 1/2$.
 #
-# That linear rules are the most robust for Gaussian classes is known: see Bhagoji, Cullina and
-# Mittal,
-# [*Lower bounds on adversarial robustness from optimal transport*](https://arxiv.org/abs/1909.12272)
-# (2019). Between the two ends, we claim optimality only among linear rules without a bias.
+# That linear rules are the most robust for Gaussian classes is known: see Bhagoji et al. (2019).
+# Dobriban et al. (2020) derive the most robust rules for classes with the same noise in every
+# direction, under $\ell_2$ and $\ell_\infty$ and for any imbalance, and find a trade-off that grows with
+# the imbalance. Ours has another source, since the classes are balanced and $W$ makes the noise uneven.
+# Between the two ends, we claim optimality only among linear rules without a bias.
 #
 # ### The check
 #
@@ -189,16 +202,15 @@ for weight in (0.0, 0.1, 0.3, 1.0):
 
 skewed = both_risks(GaussianMixture(W, mu, p=0.9), [rules[-1]], eps, bias=np.log(9) / 2)[0]
 assert (skewed < curve[-1]).all()
-print(f"p+ = 0.9, with a bias: SR {skewed[0]:.4f}, AR {skewed[1]:.4f}")
-columns = ["best found by search", "best on the path"]
-table = pd.DataFrame(rows, index=columns).T.rename_axis("weight on AR")
-print(table.to_string(float_format="%.5f"))
+print(f"With p₊ = 0.9 and a bias, the robust end has SR {skewed[0]:.4f} and AR {skewed[1]:.4f}.")
+columns = ["Best found by search", "Best on the path"]
+table(pd.DataFrame(rows, index=columns).T.rename_axis("Weight on AR"), ".5f")
 
 # %% [markdown]
 # ## The frontier shrinks to a point
 #
 # Both risks along the frontier lie between $\mathrm{SR}(h^*)$ and $\mathrm{AR}(h^*)$. So
-# [Theorem 3.1](latent_mixtures.ipynb#theorem-31-the-bayes-rule-becomes-robust) confines it to a
+# Eq 16 confines it to a
 # square of side $\varepsilon/(\sqrt{2\pi}\sigma)$, where $\sigma = \sigma_{\min}(W)$. In fact it
 # shrinks much faster. For large $\sigma$, most of the Bayes rule's boundary risk is a cost that
 # *every* rule pays, and only the remainder can be traded.
@@ -208,10 +220,12 @@ print(table.to_string(float_format="%.5f"))
 # >
 # > $$
 # > \begin{aligned}
-# > \mathrm{AR}(h^*) - \mathrm{AR}(h_\varepsilon) &\le \frac{\varepsilon^2}{2\sqrt{2\pi}\,\|\mu\|\,\sigma^2}, \\
-# > \mathrm{SR}(h_\varepsilon) - \mathrm{SR}(h^*) &\le \frac{2\varepsilon^2}{\sqrt{2\pi}\,\|\mu\|\,\sigma^2}.
+# > \mathrm{AR}(h^*) - \mathrm{AR}(h_\varepsilon) &\le B/2, \\
+# > \mathrm{SR}(h_\varepsilon) - \mathrm{SR}(h^*) &\le 2B,
 # > \end{aligned}
 # > $$
+# >
+# > where $B = \varepsilon^2/(\sqrt{2\pi}\,\|\mu\|\,\sigma^2)$.
 #
 # ### Derivation
 #
@@ -238,7 +252,8 @@ print(table.to_string(float_format="%.5f"))
 #
 # ### The check
 #
-# We scale up the example's $W$, and compare both ends of the frontier with the bounds.
+# We scale up the example's $W$, and compare both ends of the frontier with the bounds. The last
+# doubling of $\sigma$ must also halve the boundary risk, and quarter the trade-off.
 
 # %%
 rows = {}
@@ -247,13 +262,15 @@ for sigma in 0.3 * 2.0 ** np.arange(9):
     accurate, robust = both_risks(scaled, frontier(scaled, eps, 2), eps)
     rows[sigma] = accurate[1] - accurate[0], accurate[1] - robust[1], robust[0] - accurate[0]
 sizes = pd.DataFrame(rows, index=["BR of the Bayes rule", "AR gained", "SR paid"]).T.rename_axis(
-    "sigma"
+    "σ"
 )
 unit = eps**2 / (np.sqrt(2 * np.pi) * np.linalg.norm(mu) * sizes.index.to_numpy() ** 2)
 assert sizes["AR gained"].between(0, unit / 2).all() and sizes["SR paid"].between(0, 2 * unit).all()
-print(sizes.iloc[::2].to_string(float_format="{:.2e}".format))
+# The next order in eps / sigma is below 3 per cent there.
+assert np.allclose(sizes.iloc[-2] / sizes.iloc[-1], [2, 4, 4], rtol=0.05)
+table(sizes.iloc[::2], ".2e")
 
-# %% tags=["hide-input"] mystnb={"figure": {"caption": "Left: the frontier as $W$ is scaled up, with a dot at the Bayes rule. Right: the Bayes rule's boundary risk falls as $1/\\sigma$, but the size of the trade-off falls as $1/\\sigma^2$. Dashed lines are the bounds of Proposition F.2."}, "image": {"alt": "Left, four frontier curves that get shorter and lower as sigma grows. Right, log-log lines against sigma; the two measures of the trade-off fall twice as steeply as the boundary risk and stay under their dashed bounds."}}
+# %% tags=["hide-input"] mystnb={"figure": {"caption": "The three-feature Gaussian mixture as $W$ is scaled up, at an $\\ell_2$ budget of $\\varepsilon = 1$. Left: the frontier of linear rules, with a dot at the Bayes rule. Right: the Bayes rule's boundary risk falls as $1/\\sigma$, but what the robust end gains in adversarial risk, and pays in standard risk, falls as $1/\\sigma^2$. Dashed lines are the bounds of Proposition F.2."}, "image": {"alt": "Left, four frontier curves that get shorter and lower as sigma grows. Right, log-log lines against sigma; the two measures of the trade-off fall twice as steeply as the boundary risk and stay under their dashed bounds."}}
 fig, (left, right) = plt.subplots(1, 2, figsize=(7, 3.6))
 for scale, colour in zip((1, 2, 4, 16), plt.cm.cividis([0, 0.3, 0.6, 0.85]), strict=True):
     scaled = GaussianMixture(scale * W, mu)
@@ -305,8 +322,10 @@ plt.show()
 # What is the frontier now? Step 1 of Proposition F.1 needs only a decomposition
 #
 # $$
-# W\mu = WW^\top\tilde\theta_{\varepsilon'} + \varepsilon' u, \qquad
+# \begin{gathered}
+# W\mu = WW^\top\tilde\theta_{\varepsilon'} + \varepsilon' u, \\
 # \|u\|_\infty \le 1, \qquad u^\top\tilde\theta_{\varepsilon'} = \|\tilde\theta_{\varepsilon'}\|_1.
+# \end{gathered}
 # $$
 #
 # Then $u^\top\theta \le \|\theta\|_1$ for every $\theta$, which takes the place of the second
@@ -349,23 +368,25 @@ for d in (10, 30, 100, 300, 1000, 3000, 10_000):
     wide = GaussianMixture(unit_rows[:d], np.eye(k)[0])
     best = lasso(wide, small)
     rows[d] = {
-        "Bayes, L2": wide.bayes_risks(small).adversarial,
-        "Bayes, Linf": wide.bayes_risks(small, norm="linf").adversarial,
-        "best, Linf": wide.risks(best, small, norm="linf").adversarial,
-        "its SR": wide.risks(best, 0).standard,
-        "coordinates read": np.count_nonzero(best),
+        "Bayes AR, L2": wide.bayes_risks(small).adversarial,
+        "Bayes AR, L∞": wide.bayes_risks(small, norm="linf").adversarial,
+        "Least AR, L∞": wide.risks(best, small, norm="linf").adversarial,
+        "Its SR": wide.risks(best, 0).standard,
+        "Coordinates read": np.count_nonzero(best),
     }
     # The rule's own risk meets the lower bound for all classifiers.
-    assert abs(rows[d]["best, Linf"] - ndtr(-np.linalg.norm(wide.W.T @ best))) < 1e-8
-    assert floor <= rows[d]["best, Linf"] <= rows[d]["Bayes, Linf"]
-table = pd.DataFrame.from_dict(rows, orient="index").rename_axis("d")
-assert table["Bayes, L2"].iloc[-1] < floor  # the floor belongs to the L-infinity attacker alone
+    assert abs(rows[d]["Least AR, L∞"] - ndtr(-np.linalg.norm(wide.W.T @ best))) < 1e-8
+    assert floor <= rows[d]["Least AR, L∞"] <= rows[d]["Bayes AR, L∞"]
+by_size = pd.DataFrame.from_dict(rows, orient="index").rename_axis("d")
+assert (
+    by_size["Bayes AR, L2"].iloc[-1] < floor
+)  # the floor belongs to the L-infinity attacker alone
 
-# %% tags=["hide-input"] mystnb={"figure": {"caption": "The same models and the same $\\varepsilon$ under two norms, with $k = 5$, $\\|\\mu\\| = 1$ and unit rows. Left: under $\\ell_2$ the adversarial risk falls to the Bayes risk, but under $\\ell_\\infty$ no classifier passes the floor of Proposition F.3. Right: the lasso's rules, which are on the $\\ell_\\infty$ frontier, lie below the Bayes rule of Corollary 2.2 (dots)."}, "image": {"alt": "Left, adversarial risk against d. The L2 curve falls to a dotted line, the Bayes rule's L-infinity curve stays level, and the best L-infinity curve falls towards a higher dashed floor. Right, short frontier curves for three values of d, each with a dot well above it."}}
+# %% tags=["hide-input"] mystnb={"figure": {"caption": "Balanced Gaussian mixtures with $k = 5$, $\\|\\mu\\| = 1$ and $d$ random unit rows in $W$, at a budget of $\\varepsilon = 0.2$ in two norms. Left: under $\\ell_2$ the Bayes rule's adversarial risk falls to the least standard risk, but under $\\ell_\\infty$ no classifier passes the floor of Proposition F.3. Right: the lasso's rules, which are on the $\\ell_\\infty$ frontier, lie below the Bayes rule of Corollary 2.2 (dots)."}, "image": {"alt": "Left, adversarial risk against d. The L2 curve falls to a dotted line, the Bayes rule's L-infinity curve stays level, and the best L-infinity curve falls towards a higher dashed floor. Right, short frontier curves for three values of d, each with a dot well above it."}}
 fig, (left, right) = plt.subplots(1, 2, figsize=(7, 3.9), sharey=True)
-left.semilogx(table["Bayes, Linf"], color=RED, label=r"Bayes rule, $\ell_\infty$")
-left.semilogx(table["best, Linf"], color=GREEN, label=r"best classifier, $\ell_\infty$")
-left.semilogx(table["Bayes, L2"], color=BLUE, label=r"Bayes rule, $\ell_2$")
+left.semilogx(by_size["Bayes AR, L∞"], color=RED, label=r"Bayes rule, $\ell_\infty$")
+left.semilogx(by_size["Least AR, L∞"], color=GREEN, label=r"best classifier, $\ell_\infty$")
+left.semilogx(by_size["Bayes AR, L2"], color=BLUE, label=r"Bayes rule, $\ell_2$")
 left.axhline(floor, color=GREY, ls="--", lw=1, label="floor")
 left.axhline(ndtr(-1), color=GREY, ls=":", lw=1, label="least SR")
 left.set(xlabel="$d$", ylabel="adversarial risk")
@@ -374,64 +395,93 @@ for d, colour in zip((10, 30, 100), plt.cm.cividis([0, 0.45, 0.85]), strict=True
     wide = GaussianMixture(unit_rows[:d], np.eye(k)[0])
     lassos = [lasso(wide, penalty) for penalty in small * np.linspace(0.01, 1, 40)]
     right.plot(*both_risks(wide, lassos, small, norm="linf").T, color=colour, label=f"$d = {d}$")
-    right.plot(ndtr(-1), table["Bayes, Linf"][d], "o", ms=4, color=colour)
+    right.plot(ndtr(-1), by_size["Bayes AR, L∞"][d], "o", ms=4, color=colour)
 right.set(xlabel="standard risk")
 right.locator_params(axis="x", nbins=4)
 right.legend(loc="lower right")
 plt.show()
-print(f"eps = {small:g}: least SR {ndtr(-1):.4f}, floor {floor:.4f}")
-print(table.round(4).to_string())
+
+# %% tags=["hide-input"]
+print(f"At ε = {small:g}, the least SR is {ndtr(-1):.4f} and the floor is {floor:.4f}.")
+read = by_size.pop("Coordinates read")
+print(f"The most robust rule never reads more than {read.max()} coordinates.")
+table(by_size, ".4f")
 
 # %% [markdown]
 # The table separates two things that went together under $\ell_2$. The *cost of the attack* stays:
-# no classifier gets under the floor. The *trade-off* can still fade. Among many random rows, some
-# point almost along $\mu$, and a rule that reads only those is nearly best in both risks. But it is
-# no longer the rule of Corollary 2.2.
+# no classifier gets under the floor. The *trade-off* can still be small, as it is in these draws. Among
+# many random rows, some point almost along $\mu$, and a rule that reads only those is nearly best in
+# both risks. But it is no longer the rule of Corollary 2.2.
 #
 # ## Verdict
 #
-# For balanced classes, **the ridge path is the frontier of linear rules without a bias**, and each
-# of its ends is the best of all classifiers in its own risk. For unbalanced classes the bias must
-# be chosen too. **Under $\ell_2$ the trade-off is at most of order
-# $\varepsilon^2/(\|\mu\|\sigma^2)$.** Under $\ell_\infty$, with rows of bounded length, **the
-# analogue of Theorem 3.1 is false.**
+# For the balanced mixture with the identity map, **the ridge path is the frontier of linear rules without a bias**, and each
+# of its ends is the best of all classifiers in its own risk. **Under $\ell_2$ the trade-off is
+# at most of order $\varepsilon^2/(\|\mu\|\sigma^2)$.** Under $\ell_\infty$, with rows of bounded length, **the
+# analogue of Theorem 3.1 is false.** We have not worked out unbalanced classes, where the bias must
+# be chosen too.
 #
 # ## Exercises
 #
 # **Exercise 1.** Find a model with a large boundary risk and no trade-off at all.
+#
+# <details><summary>Solution</summary>
+#
+# Take $W = I$, or any $W$ whose singular values are all equal. Then every $\theta_t$ points along
+# $W\mu$, and the frontier is a single point, however large the boundary risk is. A small boundary risk
+# is enough to remove the trade-off, but it is not needed.
+#
+# </details>
 
-# %% tags=["hide-cell"] mystnb={"code_prompt_show": "Show the solution", "code_prompt_hide": "Hide the solution"}
-# If all singular values are equal, every theta_t points along W mu and the frontier is one point.
-# A small BR is enough to remove the trade-off, but it is not needed.
+# %% tags=["hide-cell"]
 level = GaussianMixture(np.eye(3), mu)
 accurate, robust = both_risks(level, frontier(level, 1.0, 2), 1.0)
 assert np.allclose(accurate, robust)
-print(f"both ends: SR {robust[0]:.4f}, AR {robust[1]:.4f}")
+print(f"At ε = 1, both ends have SR {robust[0]:.4f} and AR {robust[1]:.4f}.")
 
 # %% [markdown]
 # **Exercise 2.** Does [robust training](latent_robust_training.ipynb) find the robust end of the
 # frontier? Train on 100,000 samples of the example and compare.
+#
+# <details><summary>Solution</summary>
+#
+# Yes, with unlimited data. The argument of the loss in Eq 6 is normal, with standard deviation
+# $s_\theta$ and mean $s_\theta J_\varepsilon(\theta)$. At any fixed $s_\theta$, the expected loss falls
+# as $J_\varepsilon$ grows. So its minimiser maximises $J_\varepsilon$, as the robust end does.
+#
+# </details>
 
-# %% tags=["hide-cell"] mystnb={"code_prompt_show": "Show the solution", "code_prompt_hide": "Hide the solution"}
+# %% tags=["hide-cell"]
 from advlib import robust_erm
 
-# Yes, in the limit. The robust margin is normal with mean s J and standard deviation s, where J is
-# J_eps. At any fixed s, the expected loss falls as J grows, so its minimiser maximises J.
 trained = both_risks(model, [robust_erm(*model.sample(100_000, rng), eps).direction], eps)[0]
 # The direction is off by about 1 / sqrt(N). SR feels that in full, but AR, at its minimum, only
 # feels the square. Both tolerances leave room for the problem's conditioning.
 assert abs(trained[0] - curve[-1, 0]) < 0.01 and 0 <= trained[1] - curve[-1, 1] < 0.001
-print(f"trained:    SR {trained[0]:.4f}, AR {trained[1]:.4f}")
-print(f"robust end: SR {curve[-1, 0]:.4f}, AR {curve[-1, 1]:.4f}")
+table(pd.DataFrame([trained, curve[-1]], ["Trained", "Robust end"], ["SR", "AR"]), ".4f")
 
 # %% [markdown]
 # **Exercise 3.** With $W$ a column of ones and $\mu = \varepsilon = 1$, find the Bayes rule's
 # boundary risk under $\ell_1$, $\ell_2$ and $\ell_\infty$ budgets, as a function of $d$.
+#
+# <details><summary>Solution</summary>
+#
+# The Bayes rule $\theta^*$ has $d$ entries equal to $1/d$, and $m_\theta = s_\theta = 1$. So
+#
+# $$
+# \mathrm{BR} = \Phi(r - 1) - \Phi(-1),
+# $$
+#
+# where the reach $r$ is the dual norm of $\theta^*$. That is $1/d$ under an $\ell_1$ budget, $1/\sqrt d$
+# under $\ell_2$, and $1$ under $\ell_\infty$, where the copies are of no help.
+#
+# </details>
 
-# %% tags=["hide-cell"] mystnb={"code_prompt_show": "Show the solution", "code_prompt_hide": "Hide the solution"}
-# theta* has d entries equal to 1 / d, so its dual norms are 1 / d, 1 / sqrt(d) and 1.
+# %% tags=["hide-cell"]
+rows = {}
 for d in (10, 100, 10_000):
     copies = GaussianMixture(np.ones((d, 1)), [1])
     found = [copies.bayes_risks(1, norm=norm).boundary for norm in ("l1", "l2", "linf")]
     assert np.allclose(found, ndtr(np.array([1 / d, d**-0.5, 1]) - 1) - ndtr(-1))
-    print(f"d = {d:5}: L1 {found[0]:.6f}, L2 {found[1]:.6f}, Linf {found[2]:.6f}")
+    rows[d] = found
+table(pd.DataFrame(rows, index=["BR, L1", "BR, L2", "BR, L∞"]).T.rename_axis("d"), ".6f")

@@ -32,6 +32,7 @@ from advlib import GLM, GaussianMixture, checks
 from advlib.presentation.parameters import refuse_unknown_parameters
 from advlib.presentation.risk_plots import plot_classes, plot_risks_against_ratio
 from advlib.presentation.style import GREY, RED, use_book_style
+from advlib.presentation.tables import table
 from advlib.theory.latent import LINKS, gaussian_draws
 
 refuse_unknown_parameters(globals())
@@ -42,14 +43,14 @@ rng = np.random.default_rng(checks.integer("seed", seed, minimum=0))
 use_book_style()
 density = stats.norm.pdf
 
-# %% tags=["hide-input"] mystnb={"figure": {"caption": "The two classes along $\\beta$, with a latent budget of $0.4$. A steeper link lowers the standard risk (grey), but raises the boundary risk (red): more of the samples near the boundary are then classified correctly, and so have something to lose."}, "image": {"alt": "Two panels. A bell curve is split into two class densities, gently on the left and sharply on the right. A red strip around zero is taller on the right, and the grey overlap is smaller."}}
+# %% tags=["hide-input"] mystnb={"figure": {"caption": "The two classes of a GLM with the logistic link, seen along $\\beta$, under a latent budget of $0.4$. A steeper link lowers the Bayes rule's standard risk (SR, grey), but raises its boundary risk (BR, red): more of the samples near the boundary are then classified correctly, and so have something to lose."}, "image": {"alt": "Two panels. A bell curve is split into two class densities, gently on the left and sharply on the right. A red strip around zero is taller on the right, and the grey overlap is smaller."}}
 t = np.linspace(-3.5, 3.5, 701)
 fig, axes = plt.subplots(1, 2, figsize=(7, 2.6), sharey=True)
 for ax, gain in zip(axes, (1, 8), strict=True):
     plot_classes(ax, t, density(t) * g(gain * t), density(t) * g(-gain * t), 0.4)
     ax.set(title=f"$\\|\\beta\\| = {gain}$", xlabel="coordinate $t$ of $z$ along $\\beta$", ylim=0)
     risks = GLM([[1]], [gain], link).bayes_risks(0.4)
-    print(f"|beta| = {gain}: SR {risks.standard:.4f}, BR {risks.boundary:.4f}")
+    print(f"At ‖β‖ = {gain}, SR is {risks.standard:.4f} and BR is {risks.boundary:.4f}.")
 axes[0].set(ylabel="density", ylim=(0, 0.42))
 fig.legend(*axes[1].get_legend_handles_labels(), loc="outside right center")
 plt.show()
@@ -67,17 +68,20 @@ plt.show()
 # and a part at right angles to it, of length $s_\perp$:
 #
 # $$
-# s_\parallel = \frac{\theta^\top W\beta}{\|\beta\|}, \qquad s_\perp^2 = \|W^\top\theta\|^2 - s_\parallel^2.
+# \begin{aligned}
+# s_\parallel &= \theta^\top W\beta/\|\beta\|, \\
+# s_\perp^2 &= \|W^\top\theta\|^2 - s_\parallel^2.
+# \end{aligned}
 # $$
 #
 # Orthogonal coordinates of $z$ are independent. So, given $t$, the score is normal with mean
 # $s_\parallel t + b$ and standard deviation $s_\perp$, and it is independent of the label. Add the
-# two ways of being wrong, and average over $t$:
+# two ways of being wrong, and average over $t$. With $g_t = g(\|\beta\|t)$,
 #
 # $$
 # \begin{aligned}
-# R(r) = \int \Phi'(t)\Big[\,& g(\|\beta\|t)\,\Phi\Big(\frac{r - b - s_\parallel t}{s_\perp}\Big) \\
-# &+ \big(1 - g(\|\beta\|t)\big)\,\Phi\Big(\frac{r + b + s_\parallel t}{s_\perp}\Big)\Big]\,dt.
+# R(r) = \int &\Big[g_t\,\Phi\Big(\frac{r - b - s_\parallel t}{s_\perp}\Big) \\
+# &+ (1 - g_t)\,\Phi\Big(\frac{r + b + s_\parallel t}{s_\perp}\Big)\Big]\,\Phi'(t)\,dt.
 # \end{aligned}
 # $$
 #
@@ -103,10 +107,15 @@ for name, other in [("logistic", "probit"), ("probit", "logistic")]:
         mismatched = GLM(W, beta, other).risks(theta, 0, bias=b).standard
         assert (abs(counted - exact) <= allowance).all()
         assert abs(counted[0] - mismatched) > allowance[0]
-        rows[name, rule] = exact[0], counted[0], mismatched, exact[1], counted[1]
-print(f"budget {eps / 2:g}")
-table = pd.DataFrame(rows, index=["SR", "SR counted", "SR, wrong link", "AR", "AR under pgd"]).T
-print(table.to_string(float_format="%.4f"))
+        rows[f"{name.title()}, {rule} rule"] = (
+            exact[0],
+            counted[0],
+            mismatched,
+            exact[1],
+            counted[1],
+        )
+labels = ["SR", "SR counted", "SR, wrong link", f"AR at ε = {eps / 2:g}", "AR under pgd"]
+table(pd.DataFrame(rows, index=labels), ".4f")
 
 # %% [markdown]
 # ## Theorem 3.3: the same limit
@@ -116,15 +125,22 @@ print(table.to_string(float_format="%.4f"))
 # > $d \to \infty$ in such a way that $\operatorname{cond}(W)/\|W\|_F = o(1/\sqrt k)$. Then the
 # > boundary risk of the Bayes rule of Corollary 2.2 tends to zero.
 #
-# Again there is a bound for every finite size. With $\theta^* = W(W^\top W)^{-1}\beta$,
-# $\beta \ne 0$ and $\sigma = \sigma_{\min}(W)$,
+# Again the paper's proof gives a bound for every finite size. With
+# $\theta^* = W(W^\top W)^{-1}\beta$ and $\beta \ne 0$,
 #
 # $$
-# \mathrm{BR}(h^*) \le \frac{2\varepsilon}{\varphi'_{\min}\sqrt{2\pi}}\,\frac{\|\theta^*\|}{\|\beta\|}
-# \le \frac{2\varepsilon}{\varphi'_{\min}\sqrt{2\pi}\,\sigma}.
+# \mathrm{BR}(h^*) \le \frac{4\varepsilon}{\varphi'_{\min}\sqrt{2\pi}}\,\frac{\|\theta^*\|}{\|\beta\|}. \tag{20}
 # $$
 #
-# The paper's Eq 20 has $4$ where we have $2$.
+# Its next step bounds the last factor by $1/\sigma$, where $\sigma = \sigma_{\min}(W)$. We prove the
+# same with half the constant:
+#
+# $$
+# \begin{aligned}
+# \mathrm{BR}(h^*) &\le \frac{2\varepsilon}{\varphi'_{\min}\sqrt{2\pi}}\,\frac{\|\theta^*\|}{\|\beta\|} \\
+# &\le \frac{2\varepsilon}{\varphi'_{\min}\sqrt{2\pi}\,\sigma}.
+# \end{aligned}
+# $$
 #
 # ### Derivation
 #
@@ -138,7 +154,7 @@ print(table.to_string(float_format="%.4f"))
 # 3. *The mass within reach.* On a sample the score is $\beta^\top z \sim \mathcal N(0, \|\beta\|^2)$. Its
 #    density is at most $1/(\sqrt{2\pi}\|\beta\|)$ and the interval has length $2r$. This is the
 #    first inequality.
-# 4. *The rest* is [as in Theorem 3.1](latent_mixtures.ipynb#theorem-31-the-bayes-rule-becomes-robust):
+# 4. *The rest* is as in Theorem 3.1:
 #    $\|\theta^*\| \le \|\beta\|/\sigma$, and the hypothesis makes $\sigma \to \infty$.
 #    $\square$
 #
@@ -154,8 +170,10 @@ print(table.to_string(float_format="%.4f"))
 # other class is its mirror image, because $g(-u) = 1 - g(u)$. So
 #
 # $$
-# \mathrm{SR} = 2\int_{-\infty}^0 \Phi'(t)\,g(\|\beta\|t)\,dt, \qquad
-# \mathrm{BR} = 2\int_0^{\varepsilon_z} \Phi'(t)\,g(\|\beta\|t)\,dt.
+# \begin{aligned}
+# \mathrm{SR} &= 2\int_{-\infty}^0 \Phi'(t)\,g(\|\beta\|t)\,dt, \\
+# \mathrm{BR} &= 2\int_0^{\varepsilon_z} \Phi'(t)\,g(\|\beta\|t)\,dt.
+# \end{aligned}
 # $$
 #
 # For a steep link, $g$ is near $1$ on almost all of $(0, \varepsilon_z)$. For small
@@ -183,16 +201,17 @@ for gain in (0.1, 5, 1000):
         assert abs(direct - risk) < 1e-7  # quad aims at 1.5e-8
     assert (exact <= bound).all()
     shares[gain] = exact / bound
-    print(f"|beta| = {gain:6g}: BR / bound is at most {np.max(exact / bound):.3f}")
+    print(f"At ‖β‖ = {gain:g}, BR reaches {np.max(exact / bound):.3f} of the bound.")
+assert shares[1000].max() > 0.98 and abs(shares[0.1][0] - 0.5) < 0.01  # sharp, and half
 
 t = rng.normal(size=400_000)
 right = rng.random(len(t)) < (1 + np.abs(np.sin(5 * t))) / 2  # the likelier label came up
 to_edge = np.abs(np.arcsin(np.sin(5 * t))) / 5  # the distance to the nearest zero of sin 5t
 striped = np.array([np.mean(right & (to_edge <= eps_z)) for eps_z in latent_budgets])
 assert (striped > bound + 4 * 0.5 / np.sqrt(len(t))).any()
-print(f"oscillating link: BR / bound reaches {np.max(striped / bound):.2f}")
+print(f"The oscillating link reaches {np.max(striped / bound):.2f} times the bound.")
 
-# %% tags=["hide-input"] mystnb={"figure": {"caption": "Boundary risk as a share of the bound $2\\varepsilon_z/\\sqrt{2\\pi}$. Increasing links stay below $1$, and steep ones approach it. A link that oscillates breaks the bound."}, "image": {"alt": "Curves of boundary risk divided by the bound, against the latent budget. Three curves for increasing links lie between zero and one. A fourth, for an oscillating link, rises above one."}}
+# %% tags=["hide-input"] mystnb={"figure": {"caption": "The Bayes rule's boundary risk in a GLM, as a share of the bound $2\\varepsilon_z/\\sqrt{2\\pi}$, against the latent budget $\\varepsilon_z$. Increasing links stay below $1$, and steep ones approach it. The link $(1 + \\sin 5u)/2$, which oscillates, breaks the bound."}, "image": {"alt": "Curves of boundary risk divided by the bound, against the latent budget. Three curves for increasing links lie between zero and one. A fourth, for an oscillating link, rises above one."}}
 for gain, share in shares.items():
     plt.semilogx(latent_budgets, share, label=f"{link}, $\\|\\beta\\| = {gain:g}$")
 plt.semilogx(latent_budgets, striped / bound, color=RED, label="oscillating link")
@@ -227,14 +246,14 @@ def twice_integral(gain, end):
 SR = -twice_integral(gain, -np.inf)
 BR = {budget: twice_integral(gain, budget * ratio) for budget in (eps, 2 * eps, 4 * eps)}
 
-# %% tags=["hide-input"] mystnb={"figure": {"caption": "Javanmard and Mehrabi's Figure 2, recomputed with exact risks and a logarithmic axis. Lines are means over the draws, and bands reach one standard deviation either side. The budgets of panel (b) are our choice."}, "image": {"alt": "Two panels of risk against d over k. On the left, adversarial risk falls from one towards a nearly flat standard risk. On the right, boundary risk falls towards zero for three budgets."}}
+# %% tags=["hide-input"] mystnb={"figure": {"caption": "Javanmard and Mehrabi's Figure 2, recomputed: the Bayes rule's exact standard, adversarial and boundary risks (SR, AR, BR) in random logistic GLMs with $d = 300$ coordinates and $k$ latent ones. Lines are means over 100 models, and bands reach one standard deviation either side. The $\\ell_2$ budget is $\\varepsilon = 1$ in (a). Those of (b), 1, 2 and 4, are our choice."}, "image": {"alt": "Two panels of risk against d over k. On the left, adversarial risk falls from one towards a nearly flat standard risk. On the right, boundary risk falls towards zero for three budgets."}}
 plot_risks_against_ratio(SR, BR)
 plt.show()
 
+# %% tags=["hide-input"]
 listed = sorted({1, 10, d // 3, d})
-curves = {"SR": SR} | {f"BR, eps = {budget:g}": values for budget, values in BR.items()}
-table = pd.DataFrame({name: values.mean(axis=1) for name, values in curves.items()})
-print(table.set_index(pd.RangeIndex(1, d + 1, name="k")).loc[listed].round(4).to_string())
+means = {"SR": SR.mean(axis=1)} | {f"BR, ε = {b:g}": BR[b].mean(axis=1) for b in BR}
+table(pd.DataFrame(means, index=pd.RangeIndex(1, d + 1, name="k")).loc[listed], ".4f")
 
 # %% [markdown]
 # The shape is that of the mixture's figure. The standard risk is higher, because with
@@ -262,15 +281,14 @@ for k in listed:
     error = np.hypot(stats.sem(risks), stats.sem(drawn))
     assert abs(np.mean(risks) - drawn.mean()) <= 4 * error
     rows[k] = np.mean(risks), drawn.mean(), error
-columns = ["BR, matrices", "BR, shortcut", "standard error"]
-table = pd.DataFrame(rows, index=columns).T.rename_axis("k")
-print(table.to_string(float_format="%.4f"))
+columns = ["BR, matrices", "BR, shortcut", "Standard error"]
+table(pd.DataFrame(rows, index=columns).T.rename_axis("k"), ".4f")
 
 # %% [markdown]
 # ## Verdict
 #
 # **Theorem 3.3 holds.** The constant $4$ in Eq 20 is valid but can be replaced by $2$, which is the
-# best possible. As before, $\sigma \to \infty$ is enough.
+# best possible. As before, the paper's proof shows that $\sigma \to \infty$ is enough.
 #
 # So far the classifier has known the model. In the [next chapter](latent_robust_training.ipynb) it
 # must learn from samples.
@@ -279,36 +297,74 @@ print(table.to_string(float_format="%.4f"))
 #
 # **Exercise 1.** For the probit link, show that the Bayes risk is
 # $\arctan(1/\|\beta\|)/\pi$.
+#
+# <details><summary>Solution</summary>
+#
+# Under the probit link, the label is the sign of $\|\beta\|t + e$, with $e$ standard normal and
+# independent of $t$. The rule is the sign of $t$. In the $(t, e)$ plane these signs differ on two
+# opposite wedges, each of angle $\arctan(1/\|\beta\|)$. The normal law looks the same in every
+# direction, so a wedge's probability is its angle over $2\pi$.
+#
+# </details>
 
-# %% tags=["hide-cell"] mystnb={"code_prompt_show": "Show the solution", "code_prompt_hide": "Hide the solution"}
-# The label is the sign of |beta| t + e, with e standard normal, and the rule is the sign of t.
-# They differ on two opposite wedges of the (t, e) plane, each of angle arctan(1 / |beta|).
-# The Gaussian is the same in every direction, so each wedge has probability angle / (2 pi).
+# %% tags=["hide-cell"]
 for length in (0.3, 1, 10):
     risk = GLM([[1]], [length], "probit").bayes_risks(0).standard
     assert abs(risk - np.arctan(1 / length) / np.pi) < 1e-12
-    print(f"|beta| = {length:4}: SR = {risk:.6f}")
+    print(f"At ‖β‖ = {length}, both give {risk:.6f}.")
 
 # %% [markdown]
 # **Exercise 2.** Fix the latent budget at $\varepsilon_z = 0.2$ and strengthen the signal,
 # $\|\mu\|$ in the mixture and $\|\beta\|$ in the GLM. Both standard risks tend to zero. What do the
 # boundary risks do?
+#
+# <details><summary>Solution</summary>
+#
+# They part ways. The mixture's classes move away from the boundary, so
+#
+# $$
+# \mathrm{BR} = \Phi(\varepsilon_z - \|\mu\|) - \Phi(-\|\mu\|) \to 0.
+# $$
+#
+# The GLM's samples stay where they are, and only their labels become certain. Its boundary risk rises
+# to $\mathbb P(|t| < \varepsilon_z)$, the whole mass of the strip.
+#
+# </details>
 
-# %% tags=["hide-cell"] mystnb={"code_prompt_show": "Show the solution", "code_prompt_hide": "Hide the solution"}
-# The mixture's classes move away from the boundary, so its BR tends to zero. The GLM's samples
-# stay where they are, and its BR rises to P(|t| < eps_z).
-for length in (1, 3, 100):
-    mixture, glm = (m([[1]], [length]).bayes_risks(0.2).boundary for m in (GaussianMixture, GLM))
-    print(f"signal {length:3}: mixture {mixture:.4f}, GLM {glm:.4f}")
-print(f"P(|t| < 0.2) = {2 * stats.norm.cdf(0.2) - 1:.4f}")
+# %% tags=["hide-cell"]
+models = {"BR, mixture": GaussianMixture, "BR, GLM": GLM}
+rows = {
+    length: {
+        name: model([[1]], [length]).bayes_risks(0.2).boundary for name, model in models.items()
+    }
+    for length in (1, 3, 100)
+}
+strip = 2 * stats.norm.cdf(0.2) - 1
+assert rows[100]["BR, mixture"] < 1e-12 and 0.95 * strip < rows[100]["BR, GLM"] < strip
+print(f"The strip's mass is {strip:.4f}.")
+table(pd.DataFrame(rows).T.rename_axis("Signal"), ".4f")
 
 # %% [markdown]
 # **Exercise 3.** With $k = 10$, $\varepsilon = 1$ and the figure's random models, about how large
 # must $d$ be for a boundary risk of $0.01$?
+#
+# <details><summary>Solution</summary>
+#
+# For a small latent budget, the integrand of BR is about $2\Phi'(0)g(0) = 1/\sqrt{2\pi}$. In these
+# models $\varepsilon_z \approx \sqrt{k/d}$, so
+#
+# $$
+# \mathrm{BR} \approx \sqrt{\frac{k}{2\pi d}}.
+# $$
+#
+# A boundary risk of $0.01$ needs $d \approx 16{,}000$, and halving it takes four times as many
+# coordinates.
+#
+# </details>
 
-# %% tags=["hide-cell"] mystnb={"code_prompt_show": "Show the solution", "code_prompt_hide": "Hide the solution"}
-# For small eps_z the integrand is 2 density(0) g(0) = 1 / sqrt(2 pi), and eps_z is about sqrt(k / d).
-# So BR is about sqrt(k / (2 pi d)). Halving it takes four times as many coordinates.
+# %% tags=["hide-cell"]
 size = round(10 / (2 * np.pi * 0.01**2))
 model = GLM(rng.normal(size=(size, 10)) / np.sqrt(10), rng.normal(size=10) / np.sqrt(10), link)
-print(f"d = {size}: BR = {model.bayes_risks(1).boundary:.4f}")
+risk = model.bayes_risks(1).boundary
+assert abs(risk - 0.01) < 0.0005  # the draw moves it by 0.6 per cent, and the link's slope by 1
+print(f"A random model with d = {size} has BR = {risk:.4f}.")

@@ -33,6 +33,7 @@ from advlib.presentation.parameters import refuse_unknown_parameters
 from advlib.presentation.risk_plots import plot_classes, plot_risks_against_ratio
 from advlib.presentation.slider import slider
 from advlib.presentation.style import BLUE, GREY, ORANGE, RED, use_book_style
+from advlib.presentation.tables import table
 from advlib.theory.latent import gaussian_draws
 
 refuse_unknown_parameters(globals())
@@ -50,7 +51,7 @@ use_book_style()
 # move by at least that factor. In the latent space the classes stay where they are, and the
 # attacker is left with a *latent budget* $\varepsilon_z \le \varepsilon/\sigma$.
 
-# %% tags=["hide-input"] mystnb={"figure": {"caption": "The two classes along $\\mu$, for $\\|\\mu\\| = 1$ and $\\varepsilon = 1$. The grey area is the standard risk, which $W$ cannot change. The red area is the boundary risk, and its width falls as $1/\\sigma$."}, "image": {"alt": "Two panels with the same pair of overlapping bell curves. A red strip around the threshold is wide in the left panel and a quarter as wide in the right."}}
+# %% tags=["hide-input"] mystnb={"figure": {"caption": "The two classes of a balanced Gaussian mixture with $\\|\\mu\\| = 1$, seen along $\\mu$, under an $\\ell_2$ budget of $\\varepsilon = 1$. The grey area is the Bayes rule's standard risk (SR), which $W$ cannot change. The red area is its boundary risk (BR), whose width falls as $1/\\sigma$ when $W$ stretches the data by $\\sigma$."}, "image": {"alt": "Two panels with the same pair of overlapping bell curves. A red strip around the threshold is wide in the left panel and a quarter as wide in the right."}}
 u = np.linspace(-4, 4, 801)
 plus, minus = stats.norm.pdf(u, 1) / 2, stats.norm.pdf(u, -1) / 2
 fig, axes = plt.subplots(1, 2, figsize=(7, 2.6), sharey=True)
@@ -58,7 +59,7 @@ for ax, sigma in zip(axes, (1, 4), strict=True):
     plot_classes(ax, u, plus, minus, 1 / sigma)
     ax.set(title=f"$\\sigma = {sigma}$", xlabel="coordinate of $z$ along $\\mu$", ylim=(0, 0.21))
     risks = GaussianMixture([[sigma]], [1]).bayes_risks(1)
-    print(f"sigma = {sigma}: SR {risks.standard:.4f}, BR {risks.boundary:.4f}")
+    print(f"At σ = {sigma}, SR is {risks.standard:.4f} and BR is {risks.boundary:.4f}.")
 axes[0].set_ylabel("density")
 fig.legend(*axes[0].get_legend_handles_labels(), loc="outside right center")
 plt.show()
@@ -74,12 +75,15 @@ plt.show()
 # > way that $\operatorname{cond}(W)/\|W\|_F = o(1/\sqrt k)$. Then the boundary risk of the Bayes
 # > rule of Corollary 2.2 tends to zero.
 #
-# Behind the limit is a bound for every finite size, the paper's Eqs 15 and 16. For $\mu \ne 0$ and
+# The paper's proof gives two bounds that hold at every finite size. For $\mu \ne 0$ and
 # any prior,
 #
 # $$
-# \mathrm{BR}(h^*) \le \frac{\varepsilon}{\varphi'_{\min}\sqrt{2\pi}}\,\frac{\|\theta^*\|}{\|\mu\|}
-# \le \frac{\varepsilon}{\varphi'_{\min}\sqrt{2\pi}\,\sigma}.
+# \mathrm{BR}(h^*) \le \frac{\varepsilon}{\varphi'_{\min}\sqrt{2\pi}}\,\frac{\|\theta^*\|}{\|\mu\|}, \tag{15}
+# $$
+#
+# $$
+# \mathrm{BR}(h^*) \le \frac{\varepsilon}{\varphi'_{\min}\sqrt{2\pi}\,\sigma}. \tag{16}
 # $$
 #
 # If $\mu = 0$ the rule is constant and its boundary risk is zero.
@@ -92,16 +96,18 @@ plt.show()
 # 2. *The mass within reach.* On a sample the score is $\mu^\top z + b^*$. In either class this is
 #    normal with standard deviation $\|\mu\|$, so its density never exceeds
 #    $1/(\sqrt{2\pi}\|\mu\|)$. An interval of length $r$ holds at most $r$ times that. Averaging the
-#    two classes gives the first inequality.
+#    two classes gives Eq 15.
 # 3. *The length of $\theta^*$.* With $W = UDQ^\top$ we have $\theta^* = UD^{-1}Q^\top\mu$. The
 #    factors $U$ and $Q^\top$ preserve length, and $D^{-1}$ multiplies it by at most $1/\sigma$. So
-#    $\|\theta^*\| \le \|\mu\|/\sigma$, which gives the second.
+#    $\|\theta^*\| \le \|\mu\|/\sigma$, which gives Eq 16.
 # 4. *The limit.* $\|W\|_F^2$ is the sum of the $k$ squared singular values, so
 #    $\|W\|_F \le \sqrt k\,\sigma_{\max}$. Hence
 #
 #    $$
-#    \frac1\sigma = \frac{\operatorname{cond}(W)}{\sigma_{\max}} \le \frac{\sqrt k\,\operatorname{cond}(W)}{\|W\|_F} \to 0.
-#    \qquad\square
+#    \begin{aligned}
+#    \frac1\sigma &= \frac{\operatorname{cond}(W)}{\sigma_{\max}} \\
+#    &\le \frac{\sqrt k\,\operatorname{cond}(W)}{\|W\|_F} \to 0. \quad\square
+#    \end{aligned}
 #    $$
 #
 # The hypothesis is used only in the last step, and only to make $\sigma \to \infty$.
@@ -124,10 +130,13 @@ for _ in range(2000):
     rows.append((model.bayes_risks(eps).boundary, *bounds))
 risk, first, second = np.transpose(rows)
 assert (risk <= first + 1e-12).all() and (first <= second * (1 + 1e-12)).all()  # rounding only
-print(f"largest BR / first bound:  {np.max(risk / first):.3f}")
-print(f"largest BR / second bound: {np.max(risk / second):.3f}")
+# A looser bound would pass that test too, so some draws must come close.
+assert np.max(risk / second) > 0.95
+print(
+    f"BR reaches {np.max(risk / first):.3f} of Eq 15's bound, and {np.max(risk / second):.3f} of Eq 16's."
+)
 
-# %% tags=["hide-input"] mystnb={"figure": {"caption": "Each dot is a random mixture. None lies above Theorem 3.1's bound, and some come as close as the eye can tell."}, "image": {"alt": "A log-log scatter of boundary risk against the bound. All dots lie on or below the diagonal."}}
+# %% tags=["hide-input"] mystnb={"figure": {"caption": "The Bayes rule's exact boundary risk in 2,000 random Gaussian mixtures with the identity map, against the bound of Eq 16, at an $\\ell_2$ budget of $\\varepsilon = 1$. No dot lies above the diagonal, and some come as close as the eye can tell."}, "image": {"alt": "A log-log scatter of boundary risk against the bound. All dots lie on or below the diagonal."}}
 plt.loglog(second, risk, ".", ms=2, color=BLUE)
 plt.loglog([1e-4, 1], [1e-4, 1], color=RED, lw=1)
 plt.gca().set(xlim=(3e-4, 3), ylim=(1e-4, 1), ylabel="exact boundary risk")
@@ -157,9 +166,9 @@ for size in (30, 100, 1000):
     has_small_feature = np.mean(np.abs(X).min(axis=1) < 0.1)
     rows[size] = bound, attacked[0].boundary_lower, attacked[1].boundary_lower, has_small_feature
     assert attacked[0].boundary <= bound < attacked[1].boundary_lower
-columns = ["leaky: bound", "leaky: BR found", "tanh: BR found", "small feature"]
-table = pd.DataFrame(rows, index=columns).T.rename_axis("d")
-print(table.to_string(float_format="%.3f"))
+assert attacked[1].boundary_lower > ndtr(1) - 4 * np.sqrt(ndtr(1) * ndtr(-1) / 1000)
+labels = ["Bound, leaky", "BR found, leaky", "BR found, tanh", "Share with a small feature"]
+table(pd.DataFrame(rows, index=labels).add_prefix("d = "))
 
 # %% [markdown]
 # The Bayes rule is right on a share $\Phi(1) \approx 0.84$ of the samples. Under $\tanh$, as $d$
@@ -174,9 +183,11 @@ print(table.to_string(float_format="%.3f"))
 # [the exact formula](latent_risks.ipynb#exact-risks-of-an-affine-rule) becomes
 #
 # $$
-# \mathrm{SR} = \Phi(-\|\mu\|), \qquad
-# \mathrm{AR} = \Phi(\varepsilon_z - \|\mu\|), \qquad
-# \varepsilon_z = \varepsilon\,\frac{\|\theta^*\|}{\|\mu\|}.
+# \begin{aligned}
+# \mathrm{SR} &= \Phi(-\|\mu\|), \\
+# \mathrm{AR} &= \Phi(\varepsilon_z - \|\mu\|), \\
+# \varepsilon_z &= \varepsilon\,\|\theta^*\|/\|\mu\|.
+# \end{aligned}
 # $$
 #
 # Only two numbers matter, and we can draw them directly. The first is easy:
@@ -191,11 +202,10 @@ print(table.to_string(float_format="%.3f"))
 # 3. $G_{kk}$ is the length of the part of the last column that is orthogonal to the other $k - 1$.
 #    That part is Gaussian in $d - k + 1$ dimensions, with variance $1/k$ in each.
 #
-# Together,
+# Together, and independently of $\|\mu\|$,
 #
 # $$
-# \frac{\|\theta^*\|^2}{\|\mu\|^2} \sim \frac{k}{\chi^2_{d-k+1}},
-# \quad\text{independently of } \|\mu\|.
+# \frac{\|\theta^*\|^2}{\|\mu\|^2} \sim \frac{k}{\chi^2_{d-k+1}}.
 # $$
 
 # %%
@@ -205,14 +215,14 @@ budgets = [eps, 2 * eps, 4 * eps]
 SR = ndtr(-signal)
 BR = {budget: ndtr(budget * ratio - signal) - SR for budget in budgets}
 
-# %% tags=["hide-input"] mystnb={"figure": {"caption": "Javanmard and Mehrabi's Figure 1, recomputed with exact risks and a logarithmic axis. Lines are means over the draws, and bands reach one standard deviation either side. The paper's text does not list the budgets of panel (b), so we scale them as in its Figure 4."}, "image": {"alt": "Two panels of risk against d over k. On the left, adversarial risk falls to meet a slowly rising standard risk, and boundary risk falls towards zero. On the right, boundary risk falls towards zero for three budgets, later for the larger ones."}}
+# %% tags=["hide-input"] mystnb={"figure": {"caption": "Javanmard and Mehrabi's Figure 1, recomputed: the Bayes rule's exact standard, adversarial and boundary risks (SR, AR, BR) in random balanced Gaussian mixtures with $d = 300$ coordinates and $k$ latent ones. Lines are means over 100 models, and bands reach one standard deviation either side. The $\\ell_2$ budget is $\\varepsilon = 1$ in (a). The paper's text does not list those of (b), so we take 1, 2 and 4, as in its Figure 4."}, "image": {"alt": "Two panels of risk against d over k. On the left, adversarial risk falls to meet a slowly rising standard risk, and boundary risk falls towards zero. On the right, boundary risk falls towards zero for three budgets, later for the larger ones."}}
 plot_risks_against_ratio(SR, BR)
 plt.show()
 
-ks = np.arange(1, d + 1)
+# %% tags=["hide-input"]
 listed = sorted({1, 10, d // 3, d})
-means = {"SR": SR.mean(axis=1)} | {f"BR, eps = {b:g}": BR[b].mean(axis=1) for b in budgets}
-print(pd.DataFrame(means, index=pd.Index(ks, name="k")).loc[listed].round(4).to_string())
+means = {"SR": SR.mean(axis=1)} | {f"BR, ε = {b:g}": BR[b].mean(axis=1) for b in budgets}
+table(pd.DataFrame(means, index=pd.RangeIndex(1, d + 1, name="k")).loc[listed], ".4f")
 
 # %% [markdown]
 # The boundary risk falls as the paper reports. A $\chi^2$ variable is near its number of degrees of
@@ -224,7 +234,6 @@ print(pd.DataFrame(means, index=pd.Index(ks, name="k")).loc[listed].round(4).to_
 
 # %%
 typical = {}
-print("   k      d/k   latent budget       SR       BR")
 for k in np.unique(np.geomspace(1, d, 10).round().astype(int))[::-1]:
     stretch = np.sqrt(stats.chi2(d - k + 1).median() / k)  # |mu| / |theta*|
     risks = GaussianMixture([[stretch]], [1]).bayes_risks(eps)
@@ -234,9 +243,10 @@ for k in np.unique(np.geomspace(1, d, 10).round().astype(int))[::-1]:
     red = 0.01 * np.maximum(plus, minus)[np.abs(u) <= eps / stretch].sum()
     grey = 0.01 * np.minimum(plus, minus).sum()
     assert abs(red - risks.boundary) < 0.004 and abs(grey - risks.standard) < 0.004
-    print(f"{k:4}{d / k:9.1f}{eps / stretch:16.3f}{risks.standard:9.4f}{risks.boundary:9.4f}")
+rows = [(k, d / k, budget, r.standard, r.boundary) for k, (budget, r) in typical.items()]
+table(pd.DataFrame(rows, columns=["k", "d/k", "Latent budget", "SR", "BR"]), {"d/k": ".1f"})
 
-# %% tags=["hide-input", "nbval-ignore-output"] mystnb={"figure": {"caption": "Move the slider to raise $d/k$. The classes and the standard risk (grey) never change. The strip within the attacker's latent budget (red) narrows, and the adversarial risk falls towards the standard risk."}}
+# %% tags=["hide-input", "nbval-ignore-output"] mystnb={"figure": {"caption": "A typical Gaussian mixture of Figure 1, with $d = 300$, $\\|\\mu\\| = 1$ and an $\\ell_2$ budget of $\\varepsilon = 1$. Move the slider to raise $d/k$. The classes and the Bayes rule's standard risk (grey) never change. The strip within the attacker's latent budget (red) narrows, and the adversarial risk falls towards the standard risk."}}
 fig, (left, right) = plt.subplots(1, 2, figsize=(7, 3.1))
 ratios = d / np.array(list(typical))
 curves = np.array([(r.standard, r.adversarial, r.boundary) for _, r in typical.values()])
@@ -265,6 +275,7 @@ slider(
     name="Ratio of dimensions",
     alt="Two overlapping bell curves, with a red strip that narrows as d over k grows. Beside "
     "them, a cursor moves along curves of standard, adversarial and boundary risk.",
+    label=lambda k: f"d/k = {d / k:.3g}",
 )
 
 # %% [markdown]
@@ -292,18 +303,19 @@ for k in listed:
     rejected = stats.kstest(k / explicit**2, stats.chi2(d).cdf).pvalue < 1e-4
     rows[k] = slow.mean(), fast.mean(), error, rejected
 assert rejected
-columns = ["BR, matrices", "BR, shortcut", "standard error", "wrong law rejected"]
-table = pd.DataFrame.from_dict(rows, orient="index", columns=columns).rename_axis("k")
-print(table.to_string(float_format="%.4f"))
+columns = ["BR, matrices", "BR, shortcut", "Standard error", "Wrong law rejected"]
+table(pd.DataFrame.from_dict(rows, orient="index", columns=columns).rename_axis("k"), ".4f")
 
 # %% [markdown]
 # ## The driver is the smallest singular value
 #
-# The figure's axis is $d/k$, and the paper's introduction speaks of that ratio. But the theorem
-# never mentions it. The two are linked by a choice of scale. If every row of $W$ has length about
-# $1$, then $\|W\|_F^2 \approx d$. If the singular values are also about equal, each is about
-# $\sqrt{d/k}$. Break either condition and the link goes. Here are four families, each with
-# $\|\mu\| = 1$.
+# The figure's axis is $d/k$, and the paper's abstract and introduction state the result in terms of
+# that ratio. Its theorem and proof do not: Eq 16 bounds the risk by a multiple of $1/\sigma$. The
+# paper links the two in an example that follows Theorem 3.1. If every row of $W$ has length $1$, then
+# $\|W\|_F^2 = d$. If the singular values are also equal, each is $\sqrt{d/k}$.
+#
+# The example needs both of its conditions. Here are four families, each with $\|\mu\| = 1$. The first
+# is the paper's example, and the others break one condition each.
 #
 # | Family | $W$ | $d/k$ | $\sigma$ |
 # | --- | --- | --- | --- |
@@ -312,7 +324,7 @@ print(table.to_string(float_format="%.4f"))
 # | Lopsided | $d - 1$ rows $(1, 0)$ and one row $(0, 1)$, with $\mu = (0, 1)$ | $d/2$ | $1$ |
 # | Magnified | $\sqrt d\,I_d$ | $1$ | $\sqrt d$ |
 
-# %% tags=["hide-input"] mystnb={"figure": {"caption": "The same four families against $d/k$ and against $\\sigma$. The ratio of dimensions predicts nothing here. Against $\\sigma$, all four fall on one curve, under the bound."}, "image": {"alt": "Two log-log panels. On the left, one family falls, two stay level and one drops vertically at d over k equal to one. On the right all points lie on a single falling curve just below a dashed line."}}
+# %% tags=["hide-input"] mystnb={"figure": {"caption": "The Bayes rule's exact boundary risk in the table's four families of Gaussian mixtures, at an $\\ell_2$ budget of $\\varepsilon = 1$. Against the ratio of dimensions (left) they scatter. Against the smallest singular value of $W$ (right) they fall on one curve, under the bound of Eq 16."}, "image": {"alt": "Two log-log panels. On the left, one family falls, two stay level and one drops vertically at d over k equal to one. On the right all points lie on a single falling curve just below a dashed line."}}
 families = {
     "copies": lambda n: (np.ones((n, 1)), [1]),
     "diluted copies": lambda n: (np.ones((n, 1)) / np.sqrt(n), [1]),
@@ -335,7 +347,9 @@ left.set(xlabel="$d/k$", ylabel="boundary risk")
 right.set(xlabel=r"$\sigma_{\min}(W)$")
 fig.legend(loc="outside lower center", ncols=5)
 plt.show()
-print(pd.DataFrame(rows, index=pd.Index(sizes, name="d")).round(6).to_string())
+
+# %% tags=["hide-input"]
+table(pd.DataFrame(rows, index=pd.Index(sizes, name="d")).rename(columns=str.capitalize), ".4f")
 
 # %% [markdown]
 # A large $d/k$ is neither enough (diluted, lopsided) nor needed (magnified). None of this
@@ -344,7 +358,8 @@ print(pd.DataFrame(rows, index=pd.Index(sizes, name="d")).round(6).to_string())
 # and the attacker must share one budget among them.
 #
 # In these families $\mu$ lies along the least stretched direction. In general $\sigma$ is the worst
-# case over $\mu$, and the exact quantity is $\|\mu\|/\|\theta^*\|$, which is at least $\sigma$.
+# case over $\mu$, and the exact quantity is the $\|\mu\|/\|\theta^*\|$ of Eq 15, which is at least
+# $\sigma$. So a large $\sigma$ is enough, but it is not needed either.
 #
 # ## Proposition 3.2: not every classifier benefits
 #
@@ -366,10 +381,16 @@ print(pd.DataFrame(rows, index=pd.Index(sizes, name="d")).round(6).to_string())
 # $$
 #
 # This depends on the draw, through $m_\theta \sim \mathcal N(0, 1)$. To average it, let $Z$ be
-# another standard normal variable. Then
-# $\mathbb E\,\Phi(a - m_\theta) = \mathbb P(Z + m_\theta \le a) = \Phi(a/\sqrt2)$, since
-# $Z + m_\theta$ has variance $2$. Putting $a = \varepsilon$ and $a = 0$ gives the constant in
-# closed form:
+# another standard normal variable. Then $Z + m_\theta$ has variance $2$, so
+#
+# $$
+# \begin{aligned}
+# \mathbb E\,\Phi(a - m_\theta) &= \mathbb P(Z + m_\theta \le a) \\
+# &= \Phi(a/\sqrt2).
+# \end{aligned}
+# $$
+#
+# Putting $a = \varepsilon$ and $a = 0$ gives the constant in closed form:
 #
 # $$
 # \mathbb E_\mu\,\mathrm{BR}(h) = \Phi(\varepsilon/\sqrt2) - \tfrac12.
@@ -397,27 +418,34 @@ def attacked_boundary_risk(size, k, row_length, n=20_000):
 
 constant = ndtr(eps / np.sqrt(2)) - 0.5
 allowance = 4 * np.sqrt(constant * (1 - constant) / 20_000)
-print(f"the constant is {constant:.4f}, give or take {allowance:.4f}")
+print(f"The constant is {constant:.4f}, and sampling allows {allowance:.4f} either way.")
+rows = []
 for size, k, row_length in [(2, 2, 1), (20, 5, 1), (50, 1, 1), (50, 1, 10)]:
     counted = attacked_boundary_risk(size, k, row_length)
-    agrees = abs(counted - constant) <= allowance
-    print(f"d = {size:2}, k = {k}, rows of length {row_length:2}: {counted:.4f}, agrees: {agrees}")
+    agrees = bool(abs(counted - constant) <= allowance)
+    rows.append((size, k, row_length, counted, agrees))
     assert agrees == (row_length == 1)
+table(pd.DataFrame(rows, columns=["d", "k", "Row length", "BR under pgd", "Agrees"]), ".4f")
 
 # %% [markdown]
 # The constant is an average. No positive bound holds for each draw, because $m_\theta$ can be
-# large, and then few samples lie near the boundary.
+# large, and then few samples lie near the boundary. (The paper's proof counts the draw of $\mu$ and
+# $W$ as part of the probability, so it claims no more.)
 
 # %%
-for m in (0.5, 2, 5):
-    risk = GaussianMixture(np.ones((100, 1)), [m]).risks(np.eye(100)[0], eps=1).boundary
-    print(f"m_theta = {m:3}: BR = {risk:.2e} at eps = 1")
+rows = {
+    m: GaussianMixture(np.ones((100, 1)), [m]).risks(np.eye(100)[0], eps=1).boundary
+    for m in (0.5, 2, 5)
+}
+assert rows[5] < 1e-4
+table(pd.Series(rows).rename_axis(r"$m_\theta$").to_frame("BR at ε = 1"), ".2e", markdown=True)
 
 # %% [markdown]
 # ## Verdict
 #
-# **Theorem 3.1 holds**, and the constant of its bound cannot be improved. The weaker condition
-# $\sigma \to \infty$ is enough. The theorem does not extend to $\tanh$.
+# **Theorem 3.1 holds**, and the constant of Eq 16 cannot be improved. As that bound of the paper's
+# shows, $\sigma \to \infty$ is enough. A large $d/k$ alone is not. The theorem does not extend to
+# $\tanh$, which its assumptions exclude.
 #
 # **Proposition 3.2 holds on average over $\mu$**, with equality and the constant
 # $\Phi(\varepsilon/\sqrt2) - 1/2$. The paper's proof does take that average, though the statement does
@@ -430,36 +458,73 @@ for m in (0.5, 2, 5):
 #
 # **Exercise 1.** Find matrices with $\sigma_{\min} \to \infty$ that fail Theorem 3.1's condition
 # $\sqrt k\,\operatorname{cond}(W)/\|W\|_F \to 0$.
+#
+# <details><summary>Solution</summary>
+#
+# Let one singular value dominate, as in $W = \sqrt k\,\operatorname{diag}(k, 1, \dots, 1)$. Then
+# $\|W\|_F \approx \sigma_{\max}$, so the condition's quantity is about $\sqrt k/\sigma$. With
+# $\sigma = \sqrt k$ it stays near $1$. Yet $\sigma \to \infty$, and by Eq 16 the boundary risk still
+# vanishes.
+#
+# </details>
 
-# %% tags=["hide-cell"] mystnb={"code_prompt_show": "Show the solution", "code_prompt_hide": "Hide the solution"}
-# Make one singular value dominate. Then |W|_F is about sigma_max, and the paper's quantity is about
-# sqrt(k) / sigma. With sigma = sqrt(k) it stays near 1, while the boundary risk still vanishes.
+# %% tags=["hide-cell"]
+rows = []
 for k in (4, 40, 400):
     W = np.sqrt(k) * np.diag([k] + [1] * (k - 1))
     model = GaussianMixture(W, np.eye(k)[-1])
     condition = np.sqrt(k) * np.linalg.cond(W) / np.linalg.norm(W)
-    print(f"k = {k:3}: condition {condition:.3f}, BR {model.bayes_risks(1).boundary:.4f}")
+    rows.append((k, condition, model.bayes_risks(1).boundary))
+table(pd.DataFrame(rows, columns=["k", "The condition's quantity", "BR at ε = 1"]))
 
 # %% [markdown]
 # **Exercise 2.** Show that the mean standard risk in the paper's Figure 1 is the probability that
 # Student's $t$ with $k$ degrees of freedom is below $-1$.
+#
+# <details><summary>Solution</summary>
+#
+# Let $Z$ be standard normal and independent of $\mu$. Since $\|\mu\|^2 \sim \chi^2_k/k$,
+#
+# $$
+# \begin{aligned}
+# \mathbb E\,\Phi(-\|\mu\|) &= \mathbb P(Z < -\|\mu\|) \\
+# &= \mathbb P\Big(\frac{Z}{\sqrt{\chi^2_k/k}} < -1\Big).
+# \end{aligned}
+# $$
+#
+# That ratio is the definition of Student's $t$ with $k$ degrees of freedom.
+#
+# </details>
 
-# %% tags=["hide-cell"] mystnb={"code_prompt_show": "Show the solution", "code_prompt_hide": "Hide the solution"}
-# E Phi(-|mu|) = P(Z < -|mu|) = P(Z / sqrt(chi2_k / k) < -1), and that ratio is Student's t.
+# %% tags=["hide-cell"]
+rows = []
 for k in listed:
     exact = stats.t(k).cdf(-1)
     assert abs(SR[k - 1].mean() - exact) <= 4 * stats.sem(SR[k - 1])
-    print(f"k = {k:3}: exact {exact:.6f}, mean of the draws {SR[k - 1].mean():.4f}")
+    rows.append((k, exact, SR[k - 1].mean()))
+table(pd.DataFrame(rows, columns=["k", "Student's t", "Mean SR of the draws"]), ".4f")
 
 # %% [markdown]
 # **Exercise 3.** How many coordinates must a rule read? With $W$ a column of ones and
 # $\mu = \varepsilon = 1$, let it average the first $j$. Find the least $j$ with
 # $\mathrm{BR} \le 0.05$.
+#
+# <details><summary>Solution</summary>
+#
+# Take $\theta$ with $j$ ones. Then $m_\theta = s_\theta = j$ and $\|\theta\| = \sqrt j$, so whatever
+# $d$ is,
+#
+# $$
+# \mathrm{BR} = \Phi(1/\sqrt j - 1) - \Phi(-1).
+# $$
+#
+# This is at most $0.05$ when $1/\sqrt j \le 0.1889$, which first happens at $j = 29$.
+#
+# </details>
 
-# %% tags=["hide-cell"] mystnb={"code_prompt_show": "Show the solution", "code_prompt_hide": "Hide the solution"}
-# Here m_theta = s_theta = j and |theta| = sqrt(j), so BR = Phi(1 / sqrt(j) - 1) - Phi(-1), whatever d is.
+# %% tags=["hide-cell"]
 least = int(np.ceil((1 + stats.norm.ppf(0.05 + ndtr(-1))) ** -2))
 model = GaussianMixture(np.ones((100, 1)), [1])
 before, after = (model.risks(np.arange(100) < j, eps=1).boundary for j in (least - 1, least))
-assert after <= 0.05 < before
-print(f"j = {least} gives {after:.5f}; one fewer gives {before:.5f}")
+assert least == 29 and after <= 0.05 < before
+print(f"Reading {least} coordinates gives BR = {after:.5f}, and one fewer gives {before:.5f}.")

@@ -40,7 +40,7 @@ from advlib.presentation.tables import table
 from advlib.theory.latent import MAPS, empirical_risks
 
 refuse_unknown_parameters(globals())
-eps = checks.number("eps", eps, minimum=0.01)
+eps = checks.number("eps", eps, minimum=0.01, maximum=10)
 p = checks.number("p", p, minimum=0.05, maximum=0.95)
 samples = checks.integer("samples", samples, minimum=10_000)
 rng = np.random.default_rng(checks.integer("seed", seed, minimum=0))
@@ -169,8 +169,8 @@ table(pd.Series(in_band).to_frame("Right but in the band, of 2,000 samples"), ma
 # | Name in `advlib` | $\varphi(t)$ | $\varphi^{-1}(x)$ | $\varphi'_{\min}$ |
 # | --- | --- | --- | --- |
 # | `identity` | $t$ | $x$ | $1$ |
-# | `leaky` | $3t/4 + \lvert t\rvert/4$ | $\min(x, 2x)$ | $1/2$ |
-# | `quadratic` | $t + \operatorname{sign}(t)\,t^2$ | $\operatorname{sign}(x)\big(\sqrt{\lvert x\rvert + 1/4} - 1/2\big)$ | $1$ |
+# | `leaky` | $\frac34 t + \frac14\lvert t\rvert$ | $\min(x, 2x)$ | $1/2$ |
+# | `quadratic` | $t + t\lvert t\rvert$ | $\operatorname{sign}(x) \times {}$ $\big(\sqrt{\lvert x\rvert + \frac14} - \frac12\big)$ | $1$ |
 # | `tanh` | $\tanh t$ | $\operatorname{artanh} x$ | $0$ |
 #
 # Two of them need a remark. The second is printed in two ways: as above in the main captions of
@@ -454,8 +454,8 @@ table(scores.T.rename_axis(r"$c$ in $\theta^* + c\,(e_1 - e_2)$"), ".6f", markdo
 #
 # **From below.** Any attack gives a lower bound, up to sampling error. `bayes_risks` runs one that
 # is made for these rules, and reports both bounds. We test them with general-purpose `pgd`, on other
-# samples. It must not pass the upper bound. Nor should it pass the lower one by more than sampling
-# error, or the attack behind that bound would be a weak one.
+# samples. It must not pass the upper bound. And it should match the lower one to within sampling
+# error, or one of the two attacks would be a weak one.
 
 # %%
 import torch
@@ -486,7 +486,7 @@ for name, inverse in inverses.items():
     moved = pgd(rule, x, labels, eps, bounds=None, batch_size=samples)
     counted = np.mean(((labels * rule(x) > 0) & (labels * rule(moved) < 0)).numpy())
     assert counted <= risks.boundary + allowance(risks.boundary)
-    assert counted <= risks.boundary_lower + np.sqrt(2) * allowance(counted)  # both are sampled
+    assert abs(counted - risks.boundary_lower) <= np.sqrt(2) * allowance(counted)  # two samples
     rows[name] = risks.standard, counted, risks.boundary_lower, risks.boundary_se, risks.boundary
 columns = ["SR", "BR under pgd", "BR at least", "Its standard error", "BR at most"]
 table(pd.DataFrame(rows, index=columns), ".4f")
@@ -531,7 +531,7 @@ for matrix in (W, 10 * W, rng.normal(size=(50, 2))):
     budget = mu @ mu / np.linalg.norm(model.bayes_rule()[0])
     risks = model.bayes_risks(budget)
     assert np.allclose([risks.standard, risks.adversarial], [ndtr(-np.linalg.norm(mu)), 0.5])
-    print(f"SR {risks.standard:.4f}, and AR {risks.adversarial:.4f} at eps = {budget:.3f}")
+    print(f"SR is {risks.standard:.4f}, and AR is {risks.adversarial:.4f} at ε = {budget:.3f}.")
 
 # %% [markdown]
 # **Exercise 2.** Suppose that the columns of $W$ are dependent, so that $z$ cannot be recovered.

@@ -30,7 +30,7 @@ def moving_line(values):
 
 def test_slider_is_self_contained_and_repeatable():
     markup = moving_line([0.0, 0.5, 1.0])
-    assert len(set(re.findall(r'frames\[\d\] = "(.*?)"', markup, flags=re.DOTALL))) == 3
+    assert len(set(re.findall(r'src="(.*?)"', markup))) == 3
     assert '<img alt="A &quot;line&quot;." src="data:image/png' in markup
     assert "https://" not in markup
     assert markup == moving_line([0.0, 0.5, 1.0])
