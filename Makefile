@@ -1,8 +1,9 @@
 PYTHON ?= python3
+PORT ?= 8000
 BIN := .venv/bin
 INSTALLED := .venv/installed
 
-.PHONY: all book test lint unit notebooks browser refresh gpu
+.PHONY: all book serve test lint unit notebooks browser refresh gpu
 
 all: $(INSTALLED)
 	$(BIN)/papermill notebooks/fig1.ipynb out.ipynb -p eps 2
@@ -17,7 +18,12 @@ $(INSTALLED): pyproject.toml requirements.txt
 book: $(INSTALLED)
 	rm -rf _build
 	$(BIN)/jupyter-book build . -W -n --keep-going --all -q
-	@echo "Open the book at file://$(CURDIR)/_build/html/index.html"
+	@echo "To read the book: make serve"
+
+# Opened as files, the pages lack search snippets and notebook downloads.
+serve:
+	@test -f _build/html/index.html || $(MAKE) book
+	$(PYTHON) -u -m http.server $(PORT) --bind 127.0.0.1 --directory _build/html
 
 test: lint unit notebooks browser
 

@@ -11,11 +11,15 @@ execute:
   execute_notebooks: "off"
 
 parse:
-  myst_enable_extensions: [amsmath, colon_fence, deflist, dollarmath]
+  myst_enable_extensions: [amsmath, colon_fence, deflist, dollarmath, substitution]
 
 sphinx:
   extra_extensions: [sphinx-mathjax-offline, sphinx.ext.autodoc]
-  local_extensions: {named_references: book/_ext, settings_tables: book/_ext}
+  local_extensions:
+    api_entries: book/_ext
+    named_references: book/_ext
+    settings_tables: book/_ext
+    source_links: book/_ext
   recursive_update: true
   config:
     html_theme_options:
@@ -24,7 +28,15 @@ sphinx:
     myst_heading_anchors: 3
     html_static_path: [book/_static]
     html_css_files: [book.css]
-    autodoc_typehints: none
+    html_js_files: [contents.js, zoom.js]
+    # Copy an example without its prompts and its output.
+    copybutton_prompt_text: '>>> |\.\.\. '
+    copybutton_prompt_is_regexp: true
+    autodoc_typehints: description
+    autodoc_default_options: {members: true, inherited-members: "BaseException,Module,Warning,tuple"}
+    python_use_unqualified_type_names: true
+    # Types that the API page does not list, such as other libraries', are shown without a link.
+    nitpick_ignore_regex: [["py:(class|obj|data)", ".*"]]
     autodoc_member_order: bysource
     nb_merge_streams: true
     nb_render_markdown_format: myst  # tables and maths in a cell's output

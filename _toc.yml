@@ -3,6 +3,7 @@ root: book/index
 parts:
   - caption: Start here
     chapters:
+      - file: book/get_started
       - file: book/primer
       - file: notebooks/fig1
       - file: notebooks/attack

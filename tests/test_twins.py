@@ -41,3 +41,10 @@ def test_every_figure_has_a_caption_and_alt_text(chapter):
             described = cell.metadata.get("mystnb", {})
             assert described.get("figure", {}).get("caption"), cell.source
             assert described.get("image", {}).get("alt"), cell.source
+
+
+def test_a_captioned_cell_shows_one_thing(chapter):
+    """The book puts the caption under each rich output, be it a figure or a table."""
+    for cell in cells(chapter, ".ipynb"):
+        if "figure" in cell.metadata.get("mystnb", {}):
+            assert sum("data" in output for output in cell.outputs) == 1, cell.source

@@ -40,7 +40,7 @@ def definitions(document: nodes.document, page: str) -> Iterator[tuple[str, node
             bold["classes"].append("statement-name")
             for number in filter(None, found.group("number", "second")):
                 name = name_of(found["kind"], number)
-                if found["version"]:
+                if found["version"] not in (None, "as printed"):
                     yield f"{name}, {found['version']}", block
                 yield name, block
     for formula in document.findall(nodes.math_block):
@@ -57,14 +57,16 @@ class AddAnchors(SphinxTransform):
         for name, element in list(definitions(self.document, self.env.docname)):
             if name in anchors:
                 continue
-            anchor = anchors[name] = nodes.make_id(name)
+            anchor = nodes.make_id(name)
             if anchor not in self.document.ids:
                 element["ids"].append(anchor)
                 self.document.ids[anchor] = element
-            page["myst_slugs"][anchor] = element.line, anchor, name
+            # Only an element's first id encloses its text, which search shows as a snippet.
+            target = anchors[name] = self.document.ids[anchor]["ids"][0]
+            page["myst_slugs"][anchor] = element.line, target, name
             # Search drops the numbers from a query, except when it looks through the index.
             spellings = {re.sub(r"^Eq ", start, name) for start in ("Eq ", "Eq. ", "Equation ")}
-            entries = [("single", text, anchor, "main", None) for text in sorted(spellings)]
+            entries = [("single", text, target, "main", None) for text in sorted(spellings)]
             self.document += addnodes.index(entries=entries)
         # Sphinx would put a formula of several lines in a split, where MathJax allows no tag.
         for formula in self.document.findall(nodes.math_block):
@@ -80,12 +82,14 @@ def targets(env: BuildEnvironment, page: str) -> dict[str, tuple[str, str]]:
     ]
     near = [page] + [other for part in parts if page in part for other in part]
     found: dict[str, tuple[str, str]] = {}
+    stand_ins: dict[str, tuple[str, str]] = {}  # a corrected version, for want of the printed one
     for other in near + [other for part in parts for other in part]:
         for name, anchor in env.metadata[other].get("named_anchors", {}).items():
             # Both papers number their equations from 1.
             if other in near or not re.fullmatch(r"Eq \d+", name):
-                found.setdefault(name, (other, anchor))
-    return found
+                is_stand_in = anchor.startswith(f"{nodes.make_id(name)}-")
+                (stand_ins if is_stand_in else found).setdefault(name, (other, anchor))
+    return stand_ins | found
 
 
 def may_hold_links(element: nodes.Element | None) -> bool:

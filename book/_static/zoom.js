@@ -1,0 +1,20 @@
+// A tap opens a figure at a readable size, to pan over. Lightboxes fit it to the screen, which on a
+// phone is no larger than it was.
+addEventListener("DOMContentLoaded", () => {
+  const dialog = document.body.appendChild(document.createElement("dialog"));
+  dialog.className = "zoom";
+  dialog.innerHTML = '<button aria-label="Close the figure">✕</button><img>';
+  dialog.onclick = () => dialog.close();
+
+  for (const picture of document.querySelectorAll("article figure img")) {
+    picture.tabIndex = 0;
+    picture.role = "button";
+    picture.title = "Enlarge";
+    picture.onclick = (event) => {
+      event.preventDefault();
+      Object.assign(dialog.lastChild, { src: picture.src, alt: picture.alt });
+      dialog.showModal();
+    };
+    picture.onkeydown = (event) => ["Enter", " "].includes(event.key) && picture.onclick(event);
+  }
+});
