@@ -21,6 +21,7 @@ ROOT = Path(__file__).parents[1]
 PAGES = ["README.md", "tests/data/manual-v1.md"] + [
     f"book/{name}.md"
     for name in (
+        "get_started",
         "own_network",
         "own_experiment",
         "long_runs",
