@@ -35,6 +35,9 @@ def experiments(name: str, data_dir: Path) -> list[Settings]:
         "cpu-fashion-mnist": lambda: grid(
             recipe="cpu", dataset="fashion-mnist", seed=THREE, **both
         ),
+        "quick-cifar10-jpeg": lambda: grid(
+            dataset=data_dir / "cifar10-jpeg", students="R,shuffled"
+        ),
         "cpu-cifar10-jpeg": lambda: grid(recipe="cpu", dataset=data_dir / "cifar10-jpeg", **both),
         "paper-mnist": lambda: grid(recipe="paper", dataset="mnist", **both),
         "paper-fashion-mnist": lambda: grid(recipe="paper", dataset="fashion-mnist", **both),
