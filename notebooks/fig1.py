@@ -114,11 +114,12 @@ import pandas as pd
 from advlib.experiments.evidence import findings
 from advlib.experiments.published import published_accuracy
 from advlib.experiments.students import LABELS
+from advlib.intervals import wilson_interval
 from advlib.nets import NETWORKS
 from advlib.presentation import experiment_plots as plots
 from advlib.presentation.progress import tell, terminal_progress
 from advlib.presentation.style import use_book_style
-from advlib.presentation.tables import table, wilson_interval
+from advlib.presentation.tables import table
 
 use_book_style()
 

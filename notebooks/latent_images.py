@@ -55,10 +55,11 @@ from sklearn.neighbors import NearestNeighbors
 
 from advlib import GaussianMixture, checks, robust_erm
 from advlib.data import PixelFormat, load_data
+from advlib.intervals import wilson_interval
 from advlib.presentation.parameters import refuse_unknown_parameters
 from advlib.presentation.progress import tell
 from advlib.presentation.style import BLUE, GREEN, GREY, ORANGE, RED, use_book_style
-from advlib.presentation.tables import table, wilson_interval
+from advlib.presentation.tables import table
 from advlib.records import book_record, provenance
 from advlib.theory.latent import empirical_risks
 from advlib.theory.orthogonal import perturb

@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import torch
-from scipy.stats import binomtest
 from torch import Tensor
 
 from advlib import checks
@@ -19,6 +18,7 @@ from advlib.attacks.diagnosis import check_inputs
 from advlib.attacks.masking import doubts, signs_of_masking
 from advlib.attacks.victim import Victim, differentiable
 from advlib.classifier import Model
+from advlib.intervals import wilson_interval
 from advlib.seeds import generator
 
 RISKS = ("standard", "adversarial", "boundary")
@@ -50,8 +50,7 @@ class EmpiricalRisks:
     def interval(self, risk: str = "adversarial") -> tuple[Any, Any]:
         """Return the ends of Wilson's 95% interval for a risk, given independent samples."""
         shares, count = getattr(self, checks.choice("risk", risk, RISKS)), len(self.examples)
-        tests = (binomtest(round(share * count), count) for share in np.atleast_1d(shares))
-        low, high = np.transpose([test.proportion_ci(method="wilson") for test in tests])
+        low, high = np.transpose([wilson_interval(share, count) for share in np.atleast_1d(shares)])
         return (low, high) if np.ndim(shares) else (float(low[0]), float(high[0]))
 
     def table(self) -> pd.DataFrame:

@@ -1,9 +1,8 @@
 """What a run does and does not show."""
 
-from scipy.stats import binomtest
-
 from advlib.experiments.result import Result
 from advlib.experiments.students import CONTROLS, LABELS, TARGETS
+from advlib.intervals import wilson_interval
 
 
 def findings(result: Result) -> dict[str, tuple[bool, str]]:
@@ -19,24 +18,21 @@ def findings(result: Result) -> dict[str, tuple[bool, str]]:
     if labels is None:
         raise ValueError("This run was stored without its test labels. Run it again.")
 
-    def interval(share: float) -> tuple[float, float]:
-        return binomtest(round(share * tested), tested).proportion_ci(method="wilson")
-
     constant = int(labels.bincount().max()) / tested
     curves = [result.networks[name].test_accuracies for name in students if name in CONTROLS]
     kept = result.record["students_kept"]
     start = f" It did not start from scratch, but kept {kept[0]} and so on." if kept else ""
     found = {}
     for name in (name for name in students if name in TARGETS):
-        low, taught = interval(result.accuracy[name])[0], False
+        low, taught = wilson_interval(result.accuracy[name], tested)[0], False
         initial = result.networks[name].initial_accuracy
         if low <= constant:
             text = "does not clearly beat always answering the largest class."
-        elif initial is not None and low <= interval(initial)[1]:
+        elif initial is not None and low <= wilson_interval(initial, tested)[1]:
             text = f"does not clearly beat the {initial:.1%} that it started with."
         elif name != students[0] or not curves:
             text = f"has no control of its own to beat. For one, set students to {name},shuffled."
-        elif low <= interval(max(map(max, curves)))[1]:
+        elif low <= wilson_interval(max(map(max, curves)), tested)[1]:
             text = "does not clearly beat its controls."
         else:
             taught = True

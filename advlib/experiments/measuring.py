@@ -4,10 +4,10 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import torch
-from scipy.stats import binomtest
 from torch import Tensor, nn
 
 from advlib.classifier import predict
+from advlib.intervals import wilson_interval
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,10 +24,9 @@ def measure(model: nn.Module, x: Tensor, y: Tensor) -> Score:
     """Score ``model`` on the samples ``x`` with classes ``y``. It is left as it came."""
     x, y = as_samples(x, y)
     predictions = predict(model, x).cpu()
-    right = int((predictions == y).sum())
-    low, high = binomtest(right, len(y)).proportion_ci(method="wilson")
+    accuracy = int((predictions == y).sum()) / len(y)
     largest = int(y.bincount().max())
-    return Score(right / len(y), (float(low), float(high)), largest / len(y), predictions)
+    return Score(accuracy, wilson_interval(accuracy, len(y)), largest / len(y), predictions)
 
 
 def as_samples(x: Any, y: Any, classes: int | None = None) -> tuple[Tensor, Tensor]:

@@ -6,16 +6,6 @@ from dataclasses import dataclass
 from numbers import Integral, Real
 
 import pandas as pd
-from scipy.stats import binomtest
-
-STUDENT_NAMES = {
-    "clean": "teacher (clean data)",
-    "R": "student R",
-    "D": "student D",
-    "U": "student U",
-    "no_perturbation": "control: no perturbation",
-    "shuffled": "control: shuffled",
-}
 
 
 @dataclass(frozen=True, repr=False)
@@ -87,12 +77,6 @@ def _written(value: object, spec: str | None, float_spec: str) -> str:
     text = format(value, spec or ("d" if isinstance(value, Integral) else float_spec))
     # The sign of a rounded zero differs between processors.
     return re.sub(r"^[-+](?=[0.]+%?$)", "", text)
-
-
-def wilson_interval(share: float, count: int) -> tuple[float, float]:
-    """The 95% interval for a share that was observed on ``count`` independent samples."""
-    low, high = binomtest(round(share * count), count).proportion_ci(method="wilson")
-    return float(low), float(high)
 
 
 def mean_and_spread(shares: Collection[float]) -> str:

@@ -1,0 +1,9 @@
+"""The uncertainty of a measured share."""
+
+from scipy.stats import binomtest
+
+
+def wilson_interval(share: float, count: int) -> tuple[float, float]:
+    """The 95% interval for a share that was observed on ``count`` independent samples."""
+    low, high = binomtest(round(share * count), count).proportion_ci(method="wilson")
+    return float(low), float(high)
