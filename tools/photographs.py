@@ -4,7 +4,6 @@ It needs the JPEG copy in data/cifar10-jpeg, and an hour or two of one core. It 
 """
 
 import argparse
-import json
 import time
 from functools import cached_property, partial
 from typing import Any
@@ -12,7 +11,7 @@ from typing import Any
 import numpy as np
 import torch
 import torch.nn.functional as F
-from record import BOOK_RESULTS
+from record import write_record
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from torch import Tensor, nn
 
@@ -28,12 +27,12 @@ PLAIN = 1e4  # a ridge so far above every variance that the patches are only rot
 ATTACK_BUDGETS, ATTACKED_IMAGES = (0, 1 / 16, 1 / 8, 1 / 4, 1 / 2), 500
 GOH_BUDGET = 0.25
 VARIANCE_EDGES = [10.0**power for power in range(-5, 1)]
-EXAMPLE_CLASSES = (0, 1, 2, 3, 7, 8)
+EXAMPLE_CLASSES = (1, 2, 5, 7, 8, 9)
 
 
-def smooth_patchnet(shape: Shape, classes: int) -> nn.Module:
+def smooth_patchnet(shape: Shape, classes: int, ridge: float = 0.1) -> nn.Module:
     swaps = {nn.ReLU: nn.SiLU, nn.MaxPool2d: partial(nn.AvgPool2d, 2)}
-    layers = patchnet(shape, classes, ridge=0.1).children()
+    layers = patchnet(shape, classes, ridge).children()
     return nn.Sequential(*(swaps[type(part)]() if type(part) in swaps else part for part in layers))
 
 
@@ -49,7 +48,8 @@ class Study:
         self.x, self.y = self.run.data.x_train, self.run.data.y_train
         self.test = self.run.data.x_test, self.run.data.y_test
         self.some_tests = [part[:: len(part) // ATTACKED_IMAGES] for part in self.test]
-        self.targets = self.run.perturbed("R").targets
+        self.usual = self.run.perturbed("R")
+        self.targets = self.usual.targets
 
     def fit(self, role: str, network: str | Factory, x: Tensor, y: Tensor, **more: Any) -> Trained:
         options = {"seed": derived_seed(0, role), "watch": self.test, "workspace": self.place}
@@ -72,6 +72,10 @@ class Study:
         return self.teacher(self.plan.arch, adversary=advlib.Attack(self.plan.attack.eps, steps=2))
 
     @cached_property
+    def robust_lesson(self) -> PerturbedSet:
+        return self.lesson(self.robust_teacher)
+
+    @cached_property
     def principal_axes(self) -> tuple[Tensor, Tensor]:
         pixels = self.x.flatten(1).numpy()
         variances, axes = np.linalg.eigh(np.cov(pixels, rowvar=False))
@@ -87,7 +91,7 @@ class Study:
 
     def recoloured(self, images: Tensor) -> Tensor:
         """Rescale each principal axis, so that it has the share that the usual teacher gives it."""
-        gains = (self.energies(self.run.perturbed("R").images) / self.energies(images)).sqrt()
+        gains = (self.energies(self.usual.images) / self.energies(images)).sqrt()
         axes = self.principal_axes[1]
         return self.with_changes((images - self.x).flatten(1) @ (axes * gains @ axes.T))
 
@@ -124,21 +128,21 @@ def curves(trained: Trained) -> dict[str, list[float]]:
 
 def examples(study: Study) -> list[dict[str, Any]]:
     """From each class, the first image that the teacher gets right and then gives its target."""
-    lesson, teacher = study.run.perturbed("R"), study.run.networks["clean"].model
+    lesson, teacher = study.usual, study.run.networks["clean"].model
     names, shown = study.run.data.classes, []
-    for label, name in enumerate(names):
+    for label in EXAMPLE_CLASSES:
         fooled = (lesson.success & (study.y == label)).nonzero()[:50, 0]
         place = fooled[predict(teacher, study.x[fooled]) == label][0]
         original, change = study.x[place], lesson.images[place] - study.x[place]
         shown.append(
             {
-                "class": name,
+                "class": names[label],
                 "target": names[lesson.targets[place]],
                 "original": (255 * original).round().int().flatten().tolist(),
                 "change": (25500 * change).round().int().flatten().tolist(),  # 1/100 of a level
             }
         )
-    return [shown[place] for place in EXAMPLE_CLASSES]
+    return shown
 
 
 def ablation(study: Study) -> dict[str, Any]:
@@ -151,7 +155,7 @@ def ablation(study: Study) -> dict[str, Any]:
 
 
 def teachers(study: Study) -> dict[str, Any]:
-    found = {"usual": study.describe(study.run.networks["clean"], study.run.perturbed("R").images)}
+    found = {"usual": study.describe(study.run.networks["clean"], study.usual.images)}
     trained = {
         "smooth": study.teacher(smooth_patchnet),
         "whitened": study.teacher(partial(patchnet, ridge=1e-3)),
@@ -162,10 +166,16 @@ def teachers(study: Study) -> dict[str, Any]:
     return found | {"whitened, recoloured": study.describe(trained["whitened"], recoloured)}
 
 
+def smooth_student(study: Study) -> dict[str, list[float]]:
+    """The smooth teacher's student, if it is smooth too."""
+    images = study.lesson(study.teacher(smooth_patchnet)).images
+    return curves(study.fit("student", partial(smooth_patchnet, ridge=0.01), images, study.targets))
+
+
 def under_attack(study: Study) -> dict[str, Any]:
     networks = {name: study.run.networks[name] for name in ("clean", "U", "R", "D")}
     networks["robust teacher"] = study.robust_teacher
-    networks["its student"] = study.student(study.lesson(study.robust_teacher).images)
+    networks["its student"] = study.student(study.robust_lesson.images)
     found = {}
     for name, network in networks.items():
         risks = advlib.empirical_risks(frozen(network), *study.some_tests, ATTACK_BUDGETS)
@@ -204,7 +214,7 @@ def leakage(study: Study, model: nn.Module) -> dict[str, Any]:
         return LinearDiscriminantAnalysis().fit(inputs, labels).score(test, study.test[1])
 
     lessons = {targets: study.run.perturbed(targets) for targets in "URD"}
-    lessons["R, robust teacher"] = study.lesson(study.robust_teacher)
+    lessons["R, robust teacher"] = study.robust_lesson
     return {
         "steady": steady_share(model, study.some_tests[0]),
         "true labels": learnt(clean, study.y),
@@ -225,6 +235,7 @@ def photographs(study: Study) -> dict[str, Any]:
         "examples": examples(study),
         "variance_edges": VARIANCE_EDGES,
         "teachers": teachers(study),
+        "smooth_student": smooth_student(study),
         "ablation": ablation(study),
     }
 
@@ -233,7 +244,7 @@ def robust_features(study: Study) -> dict[str, Any]:
     teacher = study.robust_teacher
     robust = {"linear": robust_linear_model(study), "network": frozen(teacher)}
     return {
-        "robust_teacher": study.describe(teacher, study.lesson(teacher).images),
+        "robust_teacher": study.describe(teacher, study.robust_lesson.images),
         "under_attack": under_attack(study),
         "leakage": {name: leakage(study, model) for name, model in robust.items()},
     }
@@ -245,8 +256,7 @@ def main() -> None:
     parser.add_argument("name", choices=records)
     name, started = parser.parse_args().name, time.perf_counter()
     found = records[name](Study())
-    record = provenance(f"python tools/photographs.py {name}", started) | found
-    (BOOK_RESULTS / f"{name}.json").write_text(json.dumps(record, separators=(",", ":")) + "\n")
+    write_record(name, provenance(f"python tools/photographs.py {name}", started) | found)
 
 
 if __name__ == "__main__":

@@ -3,7 +3,9 @@
 import argparse
 import json
 import time
+from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -26,7 +28,7 @@ def transfer_study() -> list[Settings]:
 
 
 def experiments(name: str, data_dir: Path) -> list[Settings]:
-    both = {"students": "R,D"}
+    both, photographs = {"students": "R,D"}, {"dataset": data_dir / "cifar10-jpeg"}
     return {
         "quick": lambda: grid(eps=2, seed=THREE),
         "budgets": lambda: grid(eps=[0, 0.5, 1, 2, 4], seed=FIVE, **both),
@@ -35,13 +37,12 @@ def experiments(name: str, data_dir: Path) -> list[Settings]:
         "cpu-fashion-mnist": lambda: grid(
             recipe="cpu", dataset="fashion-mnist", seed=THREE, **both
         ),
-        "quick-cifar10-jpeg": lambda: grid(
-            dataset=data_dir / "cifar10-jpeg", students="R,D,U,no_perturbation,shuffled"
-        ),
-        "budgets-cifar10-jpeg": lambda: grid(
-            dataset=data_dir / "cifar10-jpeg", eps=[0.5, 1, 1.5], students="D"
-        ),
-        "cpu-cifar10-jpeg": lambda: grid(recipe="cpu", dataset=data_dir / "cifar10-jpeg", **both),
+        "quick-cifar10-jpeg": lambda: [
+            *grid(**photographs, students="R,D,U,no_perturbation,shuffled"),
+            *grid(**photographs, seed=[1, 2], **both),
+        ],
+        "budgets-cifar10-jpeg": lambda: grid(**photographs, eps=[0.5, 1, 1.5], students="D"),
+        "cpu-cifar10-jpeg": lambda: grid(recipe="cpu", **photographs, **both),
         "paper-mnist": lambda: grid(recipe="paper", dataset="mnist", **both),
         "paper-fashion-mnist": lambda: grid(recipe="paper", dataset="fashion-mnist", **both),
         "paper-cifar10": lambda: grid(recipe="paper", dataset="cifar10", **both),
@@ -77,6 +78,15 @@ def portable(record: dict[str, Any]) -> dict[str, Any]:
     return record | {"settings": settings, "stages": stages}
 
 
+def write_record(name: str, found: dict[str, Any], runs: Sequence[object] = ()) -> None:
+    """Write book/results/NAME.json, with each of ``runs`` on a line, for readable diffs."""
+    compact = partial(json.dumps, separators=(",", ":"))
+    text = compact(found)
+    if runs:
+        text = text[:-1] + ',"runs":[\n' + ",\n".join(map(compact, runs)) + "\n]}"
+    (BOOK_RESULTS / f"{name}.json").write_text(text + "\n")
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("name", help="a name from experiments() in this file")
@@ -88,11 +98,9 @@ def main() -> None:
         result = run_experiment(cell)
         extra = {"transfer": transfer(cell, result)} if options.name == "transfer" else {}
         extra |= {"next_class": next_class(result)} if "D" in result.networks else {}
-        runs.append(json.dumps(portable(result.record) | extra, separators=(",", ":")))
+        runs.append(portable(result.record) | extra)
         print(result.path.parent.name, result.accuracy, flush=True)
-    head = json.dumps(provenance(f"python tools/record.py {options.name}", started))[:-1]
-    lines = ",\n".join(runs)  # a run a line, for readable diffs
-    (BOOK_RESULTS / f"{options.name}.json").write_text(f'{head}, "runs": [\n{lines}\n]}}\n')
+    write_record(options.name, provenance(f"python tools/record.py {options.name}", started), runs)
 
 
 if __name__ == "__main__":
