@@ -117,3 +117,16 @@ def predict(model: Model, images: Tensor, batch_size: int = 256) -> Tensor:
             scores = class_scores(logits_of(model(batch)), len(batch))
             classes[first : first + batch_size] = scores.argmax(dim=1)
     return classes
+
+
+def as_samples(x: Any, y: Any, classes: int | None = None) -> tuple[Tensor, Tensor]:
+    """Check a step's samples and labels. The labels come back as integers on the CPU."""
+    x, y = torch.as_tensor(x).detach(), torch.as_tensor(y).detach().cpu()
+    check_samples(x, y)
+    if not len(x):
+        raise ValueError("x holds no samples")
+    labels = y.long()
+    if (labels != y).any() or labels.min() < 0 or (classes and labels.max() >= classes):
+        last = f" to {classes - 1}" if classes else ""
+        raise ValueError(f"Classes are numbered from 0{last}; got {y.unique()[:12].tolist()}")
+    return x, labels.flatten()

@@ -11,7 +11,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from advlib import checks
-from advlib.experiments.measuring import as_samples
+from advlib.classifier import as_samples
 from advlib.seeds import generator
 from advlib.training import Diverged
 

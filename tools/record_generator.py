@@ -1,6 +1,5 @@
 """Run the chapter "A learned generator" at many sizes, into book/results/learned-generator.json."""
 
-import json
 import time
 from itertools import product
 from pathlib import Path
@@ -11,6 +10,7 @@ import jupytext
 import matplotlib
 import numpy as np
 import torch
+from record import write_record
 
 from advlib.records import provenance
 
@@ -81,12 +81,9 @@ def run(chapter: SimpleNamespace, k: int, side: int, seed: int) -> dict[str, Any
 def main() -> None:
     started, chapter, runs = time.perf_counter(), chapter_code(), []
     for seed, (k, side) in product(SEEDS, SIZES):
-        runs.append(json.dumps(run(chapter, k, side, seed)))
+        runs.append(run(chapter, k, side, seed))
         print(runs[-1], flush=True)
-    head = json.dumps(provenance("python tools/record_generator.py", started))[:-1]
-    lines = ",\n".join(runs)  # a run a line, for readable diffs
-    path = ROOT / "book" / "results" / "learned-generator.json"
-    path.write_text(f'{head}, "runs": [\n{lines}\n]}}\n')
+    write_record("learned-generator", provenance("python tools/record_generator.py", started), runs)
 
 
 if __name__ == "__main__":

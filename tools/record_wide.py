@@ -1,17 +1,16 @@
 """Predict wide teachers and students, then train them, for book/results/NAME.json."""
 
 import argparse
-import json
 import sys
 import tempfile
 import time
 from collections.abc import Callable
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 import torch
 import torch.nn.functional as F
+from record import write_record
 from torch import Tensor, nn
 
 import advlib
@@ -19,7 +18,6 @@ from advlib.data import ImageData, load_data
 from advlib.records import provenance
 from advlib.wide import Limit, kernel
 
-BOOK_RESULTS = Path(__file__).parents[1] / "book" / "results"
 BUDGETS = {"R": (0, 0.5, 1, 2, 4), "D": (0, 0.5, 1, 1.5, 2, 3, 4)}
 WIDTHS = {"narrow": (32, 32), "wide": (8192, 2048)}  # of the teacher and of its students
 SWAPS = (("R", 1), ("D", 2))  # where Figure 1's curves are steep
@@ -148,7 +146,7 @@ def main() -> None:
     record = studies[name](load_data("mnist-5k"))
     head |= {"seconds": round(time.perf_counter() - started, 1)}
     head |= {"cpu_seconds": round(time.process_time(), 1)}
-    (BOOK_RESULTS / f"{name}.json").write_text(json.dumps(head | record, indent=1) + "\n")
+    write_record(name, head | record)
 
 
 if __name__ == "__main__":

@@ -8,11 +8,11 @@ from typing import Any
 from torch import Tensor, nn
 
 from advlib import checks, hardware
-from advlib.classifier import placement
+from advlib.classifier import as_samples, placement
 from advlib.experiments import factories
 from advlib.experiments.fileformat import Stored, grouped
 from advlib.experiments.identity import identify, is_plain
-from advlib.experiments.measuring import as_samples, measure
+from advlib.experiments.measuring import measure
 from advlib.experiments.perturbing import Attack
 from advlib.experiments.stages import Stage, Work, Workspace, run_stage
 from advlib.nets import Factory, Standardise, WhitenPatches

@@ -12,12 +12,11 @@ from torch.utils.data import Dataset
 
 from advlib import checks, hardware
 from advlib.attacks import NORMS, pgd
-from advlib.classifier import placement, predict
+from advlib.classifier import as_samples, placement, predict
 from advlib.experiments import fileformat
 from advlib.experiments.factories import clone
 from advlib.experiments.fileformat import Stored
 from advlib.experiments.identity import identify, is_plain
-from advlib.experiments.measuring import as_samples
 from advlib.experiments.stages import Stage, Work, Workspace, run_stage
 from advlib.seeds import generator
 
