@@ -35,9 +35,9 @@ parts:
   - caption: Run your own
     chapters:
       - file: book/own_data
-      - file: book/measure_risks
       - file: book/own_network
       - file: book/own_experiment
+      - file: book/measure_risks
       - file: notebooks/sweep
       - file: book/long_runs
       - file: notebooks/reproduction

@@ -127,8 +127,8 @@ plt.show()
 # $\square$
 #
 # A rate has two exponents, and the exponent of $d$ needs no experiment. The dimension enters only as the
-# scale of the inner products, so changing it merely changes the units. For example, lengthening every
-# sample by a factor of two halves $q$. Only the exponent of $N$ could surprise us, so that is what we fit.
+# scale of the inner products, so changing it merely changes the units. For example, doubling the length of
+# every sample halves $q$. Only the exponent of $N$ could surprise us, so that is what we fit.
 # We double $N$ three times with $d$ fixed, and read off the slope on logarithmic axes. Rival rates in this
 # chapter differ by at least $1/4$ in that exponent. We allow $0.1$, which leaves room for lower-order terms.
 

@@ -131,7 +131,7 @@ table(last.rename_axis("Student"), ".1%")
 # case, whose teacher pushed along stronger axes, and whose plain student could learn U.
 #
 # Under R the plain student does learn something: that what looks like a cat is not called a cat. So it
-# falls *below* chance, as Eq S.1 says that it should. Whitening is a short cut, and not a necessity. The
+# falls *below* chance, as Eq L.1 says that it should. Whitening is a short cut, and not a necessity. The
 # published student does not whiten, and in the authors' curves it stays at chance for about 90 epochs.
 #
 # ## Teachers that teach less
@@ -168,7 +168,7 @@ plt.show()
 
 # %% [markdown]
 # **The whitened teacher is as accurate, is fooled more often, and teaches half as much.** Its student fits
-# its own labels better than the usual one does. Eq S.2 suggests the cause: the perturbation lies on the
+# its own labels better than the usual one does. Eq L.2 suggests the cause: the perturbation lies on the
 # faintest axes, where it is easy to read and clean photographs say little.
 #
 # We can test that. Take the whitened teacher's perturbations, and rescale each principal axis until it holds

@@ -86,7 +86,7 @@ use_book_style()
 # c_t = \underbrace{a_t}_{\text{picture}} + \underbrace{\varepsilon\,(u_t - \bar u)}_{\text{push}} .
 # $$
 #
-# > **Proposition S.1.** Let $A$ and $C$ have the columns $a_t$ and $c_t$, let $\Pi$ be the diagonal matrix
+# > **Proposition L.1.** Let $A$ and $C$ have the columns $a_t$ and $c_t$, let $\Pi$ be the diagonal matrix
 # > of the $\pi_t$, and put $S = \Sigma - A\Pi A^\top + \omega I$. The student's weights are the columns of
 # >
 # > $$ S^{-1} C\, \bigl(\Pi^{-1} + C^\top S^{-1} C\bigr)^{-1} . $$
@@ -120,14 +120,14 @@ use_book_style()
 # drop that noise, $\bar u$ and the small matrix $A\Pi A^\top$, the entry of $S^{-1} c_t$ is
 #
 # $$
-# \frac{m_t^{(j)}}{s_j + \omega} \biggl( \frac{\varepsilon / \|w_t\|}{s_j + \tau} - \frac1{K - 1} \biggr) . \tag{S.1}
+# \frac{m_t^{(j)}}{s_j + \omega} \biggl( \frac{\varepsilon / \|w_t\|}{s_j + \tau} - \frac1{K - 1} \biggr) . \tag{L.1}
 # $$
 #
 # **The bracket is the teacher's doing.** It is positive on the faint axes, those with
 # $s_j + \tau < (K - 1)\,\varepsilon/\|w_t\|$, if there are any. There the student learns the truth. On the strong axes the push is outweighed, and the student learns the opposite. **The factor in
 # front is the student's.** It says how loudly each axis is heard.
 
-# %% tags=["hide-input"] mystnb={"figure": {"caption": "Push and picture on CIFAR-10, for a linear teacher with ridge 1, wrong targets R and $\\varepsilon = 0.5$. Each bar is one term of Eq S.1, as a part of the score that a class mean gets for its own class, summed over the principal axes in a band of variance. Each panel is scaled to its largest bar. The plain student hears little but the strongest axes, where the picture wins."}, "image": {"alt": "Two bar charts over bands of variance. For the plain student one long bar against the true class, at the highest variance, dominates. For the whitened student bars for the true class, at middle variances, dominate."}}
+# %% tags=["hide-input"] mystnb={"figure": {"caption": "Push and picture on CIFAR-10, for a linear teacher with ridge 1, wrong targets R and $\\varepsilon = 0.5$. Each bar is one term of Eq L.1, as a part of the score that a class mean gets for its own class, summed over the principal axes in a band of variance. Each panel is scaled to its largest bar. The plain student hears little but the strongest axes, where the picture wins."}, "image": {"alt": "Two bar charts over bands of variance. For the plain student one long bar against the true class, at the highest variance, dominates. For the whitened student bars for the true class, at middle variances, dominate."}}
 photographs = book_record("whitening-cifar10-jpeg")
 fig, panels = plt.subplots(1, 2, sharey=True, figsize=(7, 3.4))
 BANDS = ["< 0.001", "0.001 to 0.01", "0.01 to 0.1", "0.1 to 1", "1 to 10", "> 10"]
@@ -253,7 +253,7 @@ if record is not None:
     record.write_text(json.dumps(contents) + "\n")
 
 
-# %% tags=["hide-input"] mystnb={"figure": {"caption": "Linear students' accuracy on clean CIFAR-10 test images, against their ridge, at $\\varepsilon = 0.5$. Lines are predicted by Proposition S.1 from the clean images' moments, and bands span two standard deviations of its noise. Points are one real experiment for each line. Under the wrong labels R, the plain student falls to chance and the whitened one does not. The teachers score 38% with a ridge of 1, and 40% when whitened with a ridge of 0.001."}, "image": {"alt": "Four curves of accuracy against the student's ridge, with measured points on them. U stays near 30 per cent. R peaks at 26 and falls to 9. D and R from a whitened teacher stay near or below 12."}}
+# %% tags=["hide-input"] mystnb={"figure": {"caption": "Linear students' accuracy on clean CIFAR-10 test images, against their ridge, at $\\varepsilon = 0.5$. Lines are predicted by Proposition L.1 from the clean images' moments, and bands span two standard deviations of its noise. Points are one real experiment for each line. Under the wrong labels R, the plain student falls to chance and the whitened one does not. The teachers score 38% with a ridge of 1, and 40% when whitened with a ridge of 0.001."}, "image": {"alt": "Four curves of accuracy against the student's ridge, with measured points on them. U stays near 30 per cent. R peaks at 26 and falls to 9. D and R from a whitened teacher stay near or below 12."}}
 def name_of(curve):
     return curve["targets"] + ("" if curve["tau"] == 1 else ", whitened teacher")
 
@@ -315,7 +315,7 @@ if default:
 # - **It is the wrong labels that defeat the plain student.** Under U, where the picture says nothing, the
 #   plain student still gets over a quarter right. Under R it falls to chance.
 # - **A student can whiten too much.** U and R both fall again on the left.
-# - **The whitened teacher is the more accurate, and teaches less.** Its $w_t$ is long, so the bracket of Eq S.1
+# - **The whitened teacher is the more accurate, and teaches less.** Its $w_t$ is long, so the bracket of Eq L.1
 #   is negative on all but very faint axes. That takes its plainer students far below chance.
 #
 # Digits break an assumption. Most of their pixels are black, so clipping shortens each push, and the
@@ -352,7 +352,7 @@ print(
 # v = (\Sigma + \omega I)^{-1}\, \frac1N \sum_n t_n x_n^{\rm adv} .
 # $$
 #
-# > **Proposition S.2.** Write $H_j = 1/(s_j + \omega)$, and put
+# > **Proposition L.2.** Write $H_j = 1/(s_j + \omega)$, and put
 # >
 # > $$
 # > \begin{gathered}
@@ -384,12 +384,12 @@ print(
 # data that term goes, and
 #
 # $$
-# v \;\propto\; (\Sigma + \omega I)^{-1} (\Sigma + \tau I)^{-1} m . \tag{S.2}
+# v \;\propto\; (\Sigma + \omega I)^{-1} (\Sigma + \tau I)^{-1} m . \tag{L.2}
 # $$
 #
 # The best rule is $\Sigma^{-1}m$, which divides by the variance *once*. If teacher and student both
 # whiten, they divide twice, and the student stakes everything on the faintest axes. **So a teacher that
-# whitens is accurate, and yet teaches a whitened student badly.** Eq S.2 suggests a cure, to pair it with a plain student. But
+# whitens is accurate, and yet teaches a whitened student badly.** Eq L.2 suggests a cure, to pair it with a plain student. But
 # its push lies along axes where the classes hardly differ, so $L$ is small, and a plain student needs a great
 # many samples to hear it over the strong axes.
 #
@@ -439,7 +439,7 @@ endless = [law(teachers["plain"], omega, np.inf) for omega in omegas]
 assert (risks["plain"].mean(axis=0) - endless)[even].min() > 0.1  # the noise term is needed
 assert risks["whitened"][:, -1].std() > 3 * risks["whitened"][:, 0].std()
 
-# %% tags=["hide-input"] mystnb={"figure": {"caption": "A ridge student's risk against its ridge, in a Gaussian mixture with 200 variances that fall like $1/j$, for 4,000 samples and $\\varepsilon = 0.1$. Solid lines are Proposition S.2, and dashed ones its limit for endless data. Points are means of 20 students, and bars span one standard deviation each way. In the shaded part one direction dominates, against the proposition's assumption, and students differ widely. The whitened teacher is the better classifier (dotted), but no amount of data helps its whitened students."}, "image": {"alt": "Two curves of risk that fall from left to right and level out, with points on them. The curve of the whitened teacher lies above that of the plain teacher, although its dotted line lies far below."}}
+# %% tags=["hide-input"] mystnb={"figure": {"caption": "A ridge student's risk against its ridge, in a Gaussian mixture with 200 variances that fall like $1/j$, for 4,000 samples and $\\varepsilon = 0.1$. Solid lines are Proposition L.2, and dashed ones its limit for endless data. Points are means of 20 students, and bars span one standard deviation each way. In the shaded part one direction dominates, against the proposition's assumption, and students differ widely. The whitened teacher is the better classifier (dotted), but no amount of data helps its whitened students."}, "image": {"alt": "Two curves of risk that fall from left to right and level out, with points on them. The curve of the whitened teacher lies above that of the plain teacher, although its dotted line lies far below."}}
 fig, ax = plt.subplots()
 smooth, own = np.geomspace(omegas[0], omegas[-1], 100), {}
 for (name, tau), colour, nudge in zip(teachers.items(), (BLUE, ORANGE), (1, 1.08), strict=True):
@@ -485,7 +485,7 @@ table(shown.rename_axis(f"Teacher, for a student's ridge of {omegas[5]:.1f}"))
 #
 # </details>
 #
-# **Exercise 2.** Recover Proposition R.1 from Proposition S.2.
+# **Exercise 2.** Recover Proposition R.1 from Proposition L.2.
 #
 # <details><summary>Solution</summary>
 #
@@ -497,7 +497,7 @@ table(shown.rename_axis(f"Teacher, for a student's ridge of {omegas[5]:.1f}"))
 #
 # </details>
 #
-# **Exercise 3.** Write down Eq S.1 for the targets D. Why is D so much harder than R?
+# **Exercise 3.** Write down Eq L.1 for the targets D. Why is D so much harder than R?
 #
 # <details><summary>Solution</summary>
 #

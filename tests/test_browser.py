@@ -187,6 +187,12 @@ def test_a_reference_leads_to_what_it_names(page, mention, text):
     expect(page.locator(":target")).to_contain_text(text)
 
 
+def test_both_numbers_of_a_pair_are_links(page):
+    page.goto("notebooks/implicit_bias.html")
+    second = page.locator("#verdict").get_by_role("link", name="A.1", exact=True)
+    expect(second).to_have_attribute("href", re.compile("#theorem-"))
+
+
 @on_every_screen
 def test_a_chapter_can_be_unfolded_enlarged_and_downloaded(page):
     visit(page, "notebooks/latent_glm")

@@ -1,5 +1,6 @@
 """Each chapter is a .py file and an executed .ipynb file with the same cells."""
 
+import re
 from pathlib import Path
 
 import jupytext
@@ -48,3 +49,14 @@ def test_a_captioned_cell_shows_one_thing(chapter):
     for cell in cells(chapter, ".ipynb"):
         if "figure" in cell.metadata.get("mystnb", {}):
             assert sum("data" in output for output in cell.outputs) == 1, cell.source
+
+
+def own_numbers(chapter):
+    """The statements and equations that the book itself numbers, with a letter after B."""
+    text = (NOTEBOOKS / f"{chapter}.py").read_text(encoding="utf-8")
+    return set(re.findall(r"(?:> \*\*\w+ |\\tag\{)[C-Z]\.\d+", text))
+
+
+def test_no_other_chapter_uses_the_same_number(chapter):
+    others = {name for other in CHAPTERS if other != chapter for name in own_numbers(other)}
+    assert own_numbers(chapter) & others == set()

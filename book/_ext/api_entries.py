@@ -18,6 +18,8 @@ ALIASES = {
 
 def shorten_types(app: Sphinx, what: str, name: str, *_: Any) -> None:
     types = app.env.temp_data.get("annotations", {}).get(name, {})
+    for private in [argument for argument in types if argument.startswith("_")]:
+        del types[private]
     for argument in types:
         for spelled_out, alias in ALIASES.items():
             types[argument] = types[argument].replace(spelled_out, alias)

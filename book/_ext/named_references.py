@@ -106,21 +106,29 @@ def link_mentions(app: Sphinx, document: nodes.document, page: str) -> None:
     known = targets(app.env, page)
     cited = [name for name, (other, _) in known.items() if other == BIBLIOGRAPHY]
     authors = [r"\s".join(map(re.escape, name.split())) for name in cited]
-    numbered = rf"(?P<before>corrected\s)?{NUMBERED}(?P<after>,\scorrected)?"
+    second = rf"(?:\sand\s(?P<second>{NUMBER}))?"
+    numbered = rf"(?P<before>corrected\s)?{NUMBERED}(?P<after>,\scorrected)?{second}"
     mention = re.compile(rf"\b(?:{'|'.join([numbered, *authors])})")
+
+    def names_in(text: str) -> Iterator[tuple[str, int, int]]:
+        for found in mention.finditer(text):
+            if not found["kind"]:
+                yield " ".join(found[0].split()), *found.span()
+                continue
+            name = name_of(found["kind"], found["number"])
+            if (found["before"] or found["after"]) and f"{name}, corrected" in known:
+                name += ", corrected"
+            yield name, found.start(), max(found.end("number"), found.end("after"))
+            if found["second"] and text[found.end("kind")] == "s":  # "Theorems 3.2 and A.1"
+                yield name_of(found["kind"], found["second"]), *found.span("second")
 
     def with_links(text: str) -> Iterator[nodes.Node]:
         done = 0
-        for found in mention.finditer(text):
-            name = " ".join(found[0].split())
-            if found["kind"]:
-                name = name_of(found["kind"], found["number"])
-                if (found["before"] or found["after"]) and f"{name}, corrected" in known:
-                    name += ", corrected"
+        for name, start, end in names_in(text):
             if name in known:
-                yield nodes.Text(text[done : found.start()])
-                yield make_refnode(app.builder, page, *known[name], nodes.Text(found[0]))
-                done = found.end()
+                yield nodes.Text(text[done:start])
+                yield make_refnode(app.builder, page, *known[name], nodes.Text(text[start:end]))
+                done = end
         yield nodes.Text(text[done:])
 
     for element in filter(may_hold_links, list(document.findall(nodes.TextElement))):

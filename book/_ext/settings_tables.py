@@ -13,6 +13,12 @@ from advlib.experiments.settings import Settings
 from advlib.training import Training
 
 DATA = {"mnist": "MNIST", "fashion-mnist": "Fashion-MNIST", "cifar10": "CIFAR-10"}
+UNUSUAL = {
+    "optimiser": "`{}`",
+    "weight_decay": "weight decay {:g}",
+    "batch_size": "batches of {}",
+    "augment": "`{}`",
+}
 
 
 class MarkdownTable(SphinxDirective):
@@ -54,11 +60,12 @@ class RecipesTable(MarkdownTable):
 
 
 def _described(arch: str, training: Training) -> str:
-    return (
-        f"`{arch}`, {training.epochs} epochs of `{training.optimiser}`, rate {training.lr:g}, "
-        f"weight decay {training.weight_decay:g}, batches of {training.batch_size}"
-        + ("" if training.augment == "none" else f", `{training.augment}`")
-    )
+    """What is usual goes without saying, as the page says it once."""
+    usual, text = Training(), f"`{arch}`, {training.epochs} epochs, rate {training.lr:g}"
+    for name, form in UNUSUAL.items():
+        if (value := getattr(training, name)) != getattr(usual, name):
+            text += f", {form.format(value)}"
+    return text
 
 
 def setup(app: Sphinx) -> dict[str, Any]:
