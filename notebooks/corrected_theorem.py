@@ -257,12 +257,7 @@ plt.show()
 # > matrix in which the absolute values in each row, and in each column, add up to at most
 # > $NJ < R_{\min}^2$. Then $(D + M)\,v = r$ has exactly one solution, and
 # >
-# > $$
-# > \begin{aligned}
-# > &\text{(a)} & \|v\| &\le (1 + \chi)\, \|r\| / R_{\min}^2 , \\
-# > &\text{(b)} & |D_n v_n - r_n| &\le \chi \max_i |r_i| .
-# > \end{aligned}
-# > $$
+# > $$ \begin{aligned} &\text{(a)} & \|v\| &\le (1 + \chi)\, \|r\| / R_{\min}^2 , \\ &\text{(b)} & |D_n v_n - r_n| &\le \chi \max_i |r_i| . \end{aligned} $$
 #
 # **(a)** Since $|v_n v_i| \le (v_n^2 + v_i^2)/2$, we have $|v^\top M v| \le NJ \|v\|^2$. So any solution
 # obeys
@@ -296,12 +291,7 @@ plt.show()
 # >
 # > $$ f^{\rm bdy}_{\rm adv}(x) = \text{drift} + \text{noise} , $$
 # >
-# > $$
-# > \begin{aligned}
-# > \text{drift} = {} & (1 - \kappa) \frac{\varepsilon}{\|q\|} \times {} \\
-# > & \zeta^\top (D + \kappa E)^{-1} (Da - y_* \mathbf 1) ,
-# > \end{aligned}
-# > $$
+# > $$ \begin{aligned} \text{drift} = {} & (1 - \kappa) \frac{\varepsilon}{\|q\|} \times {} \\ & \zeta^\top (D + \kappa E)^{-1} (Da - y_* \mathbf 1) , \end{aligned} $$
 # >
 # > $$ \text{rms}(\text{noise}) \le 7\, \frac{R_{\max}^2}{R_{\min}^2}\, \frac{\|\zeta\|}{N} . $$
 #
@@ -493,12 +483,7 @@ plt.show()
 # >
 # > $$ f^{\rm bdy}(x) = \sum_n w_n (y_n + e_n)\, \zeta_n , $$
 # >
-# > $$
-# > \begin{aligned}
-# > \text{drift} = {} & (1 - \kappa) \frac{\varepsilon}{\|q\|} \times {} \\
-# > & \sum_n w_n (y_n - \bar y + e_n')\, \zeta_n .
-# > \end{aligned}
-# > $$
+# > $$ \begin{aligned} \text{drift} = {} & (1 - \kappa) \frac{\varepsilon}{\|q\|} \times {} \\ & \sum_n w_n (y_n - \bar y + e_n')\, \zeta_n . \end{aligned} $$
 #
 # We saw that $\lambda_n$ is within $\chi w_n$ of $w_n$. So $(Da)_n$ is within $\chi$ of $y_n$, which is
 # the first formula. Also

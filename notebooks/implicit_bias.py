@@ -139,13 +139,7 @@ plt.show()
 # >
 # > and the network has the sign of a linear function:
 # >
-# > $$
-# > \begin{gathered}
-# > f^{\rm bdy}(x) = \langle q, x\rangle, \\
-# > q = \sum_n \lambda_n y_n x_n .
-# > \end{gathered}
-# > \tag{7}
-# > $$
+# > $$ \begin{gathered} f^{\rm bdy}(x) = \langle q, x\rangle, \\ q = \sum_n \lambda_n y_n x_n . \end{gathered} \tag{7} $$
 #
 # In words: the network classifies $x$ by a weighted vote of the training samples. Every sample
 # votes, and the ratio between two weights is bounded in terms of $\gamma$ and $R_{\max}/R_{\min}$ alone.

@@ -218,12 +218,7 @@ table(pd.DataFrame(rows, index=columns).T.rename_axis("Weight on AR"), ".5f")
 # > **Proposition F.2.** Let $0 < \varepsilon < \|W\mu\|$, and let $h_\varepsilon$ be the robust end
 # > of the frontier. Then
 # >
-# > $$
-# > \begin{aligned}
-# > \mathrm{AR}(h^*) - \mathrm{AR}(h_\varepsilon) &\le B/2, \\
-# > \mathrm{SR}(h_\varepsilon) - \mathrm{SR}(h^*) &\le 2B,
-# > \end{aligned}
-# > $$
+# > $$ \begin{aligned} \mathrm{AR}(h^*) - \mathrm{AR}(h_\varepsilon) &\le B/2, \\ \mathrm{SR}(h_\varepsilon) - \mathrm{SR}(h^*) &\le 2B, \end{aligned} $$
 # >
 # > where $B = \varepsilon^2/(\sqrt{2\pi}\,\|\mu\|\,\sigma^2)$.
 #

@@ -348,15 +348,11 @@ table(pd.DataFrame(rows, columns=["Excess risk", "Right side", "With the wrong p
 # > **Corollary 2.2.** Let $b^* = \frac12 \log(p_+/p_-)$, and let $\dagger$ denote the pseudo-inverse.
 # > The Bayes rule $h^*(x)$ of the mixture is the sign of
 # >
-# > $$
-# > \varphi^{-1}(x)^\top (WW^\top)^\dagger W\mu + b^*,
-# > $$
+# > $$ \varphi^{-1}(x)^\top (WW^\top)^\dagger W\mu + b^*, $$
 # >
 # > and that of the GLM is the sign of
 # >
-# > $$
-# > g\big(\beta^\top (W^\top W)^{-1} W^\top \varphi^{-1}(x)\big) - 1/2.
-# > $$
+# > $$ g\big(\beta^\top (W^\top W)^{-1} W^\top \varphi^{-1}(x)\big) - 1/2. $$
 #
 # ### Derivation
 #

@@ -190,12 +190,7 @@ table(pd.DataFrame(rows, columns=columns), {"ε": "g", "Infimum of L": ".6f"})
 # >
 # > (i) The boundary risk of $\operatorname{sign}(\theta^\top x)$ tends to zero if
 # >
-# > $$
-# > \begin{aligned}
-# > \frac{\operatorname{cond}(W)}{\|W\|_F} &= o\Big(\frac1{\sqrt k}\Big), \\
-# > \|\theta_\perp\| &= o(\|\theta\|).
-# > \end{aligned} \tag{7}
-# > $$
+# > $$ \begin{aligned} \frac{\operatorname{cond}(W)}{\|W\|_F} &= o\Big(\frac1{\sqrt k}\Big), \\ \|\theta_\perp\| &= o(\|\theta\|). \end{aligned} \tag{7} $$
 # >
 # > (ii) Suppose that $\hat\theta$ minimises the adversarial loss, for some strictly decreasing
 # > $\ell \ge 0$. For its rule, the first condition is enough.

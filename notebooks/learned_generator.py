@@ -219,9 +219,7 @@ plt.show()
 # > $\|G(z') - G(z)\| \ge \sigma_0\|z' - z\|$ for some $\sigma_0 > 0$ and all $z$, $z'$. On the manifold, and also
 # > off it against the nearest-point rule, the boundary risk is
 # >
-# > $$
-# > \mathbb E_u\Big[2\Phi\Big(\frac{\varepsilon}{\sigma_\beta(u)}\Big) - 1\Big] \tag{G.2}
-# > $$
+# > $$ \mathbb E_u\Big[2\Phi\Big(\frac{\varepsilon}{\sigma_\beta(u)}\Big) - 1\Big] \tag{G.2} $$
 # >
 # > with an error of $O(\varepsilon^2)$. If $G$ is linear there is no error.
 #

@@ -320,10 +320,7 @@ plt.show()
 #
 # > **Corollary R.2.** In the limit of Proposition R.1, with $\varepsilon_z \le 2\|\mu\|$, the student needs
 # >
-# > $$
-# > \frac{e^{-\|\mu\|^2}}{2\pi}\, \frac{\nu\, k_\mu}{\mathrm{BR}^2} \;\le\; N \;\le\;
-# > \frac1{2\pi}\, \frac{\nu\, k_\mu}{\mathrm{BR}^2}
-# > $$
+# > $$ \frac{e^{-\|\mu\|^2}}{2\pi}\, \frac{\nu\, k_\mu}{\mathrm{BR}^2} \;\le\; N \;\le\; \frac1{2\pi}\, \frac{\nu\, k_\mu}{\mathrm{BR}^2} $$
 # >
 # > samples. The lower bound is reached as $\mathrm{BR} \to 0$.
 #

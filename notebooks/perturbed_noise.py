@@ -152,12 +152,7 @@ plt.show()
 # > targets and on the inner products of the pushed samples. Given $\tau(w)$, the student agrees with
 # > the teacher's normal, at a point $x$ chosen without seeing the noise, with probability
 # >
-# > $$
-# > \begin{aligned}
-# > &\mathbb P\bigl(U < \tau(w)\, |\tau(x)|\bigr) \\
-# > &\quad \approx \Phi\bigl(\sqrt d\; \tau(w)\, |\tau(x)|\bigr),
-# > \end{aligned}
-# > $$
+# > $$ \begin{aligned} &\mathbb P\bigl(U < \tau(w)\, |\tau(x)|\bigr) \\ &\quad \approx \Phi\bigl(\sqrt d\; \tau(w)\, |\tau(x)|\bigr), \end{aligned} $$
 # >
 # > where $U$ is one coordinate of a random unit vector in $d - 1$ dimensions.
 #
@@ -246,9 +241,7 @@ table(pd.DataFrame(rows).T.rename_axis("What is pushed"))
 # > **Proposition N.2.** Take Gaussian noise, $\gamma = 0$, and $M_+ = M/2$ samples in each class. Let $M$
 # > and $d$ grow with $\varepsilon$ and $\omega = M_+/d < 1$ fixed. In probability, the solve's normal has
 # >
-# > $$
-# > \tau(w) \to \sqrt{\frac{\nu\, (1 - \omega)}{1 + \omega^2 \varepsilon^2/s^2}} .
-# > $$
+# > $$ \tau(w) \to \sqrt{\frac{\nu\, (1 - \omega)}{1 + \omega^2 \varepsilon^2/s^2}} . $$
 #
 # **Derivation.**
 #
@@ -326,9 +319,7 @@ table(found.sort_index(level=0, sort_remaining=False), markdown=True)
 # > $q = \sum_n y_n x_n$, and the student's $w = \sum_i t_i \xi_i^{\rm adv}$. Let $d$, $N$ and $M$ grow
 # > with $d/N$ and $\nu$ fixed. The student's expected accuracy on the teacher's data tends to
 # >
-# > $$
-# > \Phi\Bigl(\sqrt{\frac dN}\, \sqrt{\frac{\nu}{1 + \nu}}\Bigr) .
-# > $$
+# > $$ \Phi\Bigl(\sqrt{\frac dN}\, \sqrt{\frac{\nu}{1 + \nu}}\Bigr) . $$
 #
 # **Derivation.** By symmetry, take the first sample, and write $x = y_1 x_1$. Write $\bar\xi$ for the
 # mean of the $t_i \xi_i$, and $q = x + r$, where $r$ sums the other samples. The student is right if

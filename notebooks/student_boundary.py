@@ -141,12 +141,7 @@ print("On the network, it ends more than a hundredth of the budget away.")
 # >
 # > and put $A = \min(R_{\min}, C/\sqrt N)$ and $B = \min(R_{\max}, C/\sqrt N)$. Write
 # >
-# > $$
-# > \begin{aligned}
-# > L &= R_{\min}^2 - 2A\varepsilon + \varepsilon^2 , \\
-# > U &= R_{\max}^2 + 2B\varepsilon + \varepsilon^2 .
-# > \end{aligned}
-# > $$
+# > $$ \begin{aligned} L &= R_{\min}^2 - 2A\varepsilon + \varepsilon^2 , \\ U &= R_{\max}^2 + 2B\varepsilon + \varepsilon^2 . \end{aligned} $$
 # >
 # > The perturbed samples meet the assumption of Theorem 3.2, whatever the labels and targets, if
 # >
@@ -279,12 +274,7 @@ plt.show()
 # >
 # > $$ f^{\rm bdy}_{\rm adv}(x) = T_1(x) + T_2(x) , \tag{3} $$
 # >
-# > $$
-# > \begin{aligned}
-# > T_1(x) &= \frac{\sum_n \lambda_n^{\rm adv} y_n^{\rm adv} \langle x_n, x\rangle}{\sum_n \lambda_n^{\rm adv}} , \\
-# > T_2(x) &= \varepsilon\, \frac{f^{\rm bdy}(x)}{\|q\|} .
-# > \end{aligned}
-# > $$
+# > $$ \begin{aligned} T_1(x) &= \frac{\sum_n \lambda_n^{\rm adv} y_n^{\rm adv} \langle x_n, x\rangle}{\sum_n \lambda_n^{\rm adv}} , \\ T_2(x) &= \varepsilon\, \frac{f^{\rm bdy}(x)}{\|q\|} . \end{aligned} $$
 #
 # By Lemma B.1 we may use Corollary 3.3. Put Eq 1 into it:
 #

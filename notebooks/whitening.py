@@ -354,12 +354,7 @@ print(
 #
 # > **Proposition L.2.** Write $H_j = 1/(s_j + \omega)$, and put
 # >
-# > $$
-# > \begin{gathered}
-# > L = \sum_j H_j u^{(j)} m^{(j)}, \\
-# > Q = \sum_j s_j \bigl(H_j u^{(j)}\bigr)^2, \quad F = \sum_j (s_j H_j)^2 .
-# > \end{gathered}
-# > $$
+# > $$ \begin{gathered} L = \sum_j H_j u^{(j)} m^{(j)}, \\ Q = \sum_j s_j \bigl(H_j u^{(j)}\bigr)^2, \quad F = \sum_j (s_j H_j)^2 . \end{gathered} $$
 # >
 # > Take a sequence of models in which $m^\top\Sigma^{-1}m$ stays away from 1, and no direction
 # > dominates: $(s_1 H_1)^2/F \to 0$. Then, in probability, the student's risk approaches

@@ -128,12 +128,7 @@ plt.show()
 # > **Proposition W.1.** Put $\tilde x = (x, \sqrt d)$, and let $\omega$ be the angle between $\tilde x$
 # > and $\tilde x'$. At the start, $H_m(x, x')$ has a variance of order $1/m$, and its mean is
 # >
-# > $$
-# > \begin{gathered}
-# > H(x, x') = \Gamma(x, x') \big(\langle x, x'\rangle + 1\big), \\
-# > \Gamma(x, x') = \frac{\pi - \omega}{2\pi} .
-# > \end{gathered}
-# > $$
+# > $$ \begin{gathered} H(x, x') = \Gamma(x, x') \big(\langle x, x'\rangle + 1\big), \\ \Gamma(x, x') = \frac{\pi - \omega}{2\pi} . \end{gathered} $$
 #
 # **Derivation.** The vector $\tilde v = (v_j, a_j/\sqrt d)$ is $\mathcal N(0, I/d)$ in $d + 1$
 # dimensions, and the neuron is active where $\langle \tilde v, \tilde x\rangle > 0$. For two images, only
@@ -214,12 +209,7 @@ plt.show()
 #
 # > **Proposition W.3.** In Setting W.2, the teacher's gradient is $q(x) = q_1(x) + q_2(x)$, where
 # >
-# > $$
-# > \begin{aligned}
-# > q_1 &= \sum_i \lambda_i y_i\, \Gamma(x_i, x)\, x_i, \\
-# > q_2 &= \sum_i \lambda_i y_i \big(\langle x_i, x\rangle + 1\big) \nabla \Gamma(x_i, x),
-# > \end{aligned}
-# > $$
+# > $$ \begin{aligned} q_1 &= \sum_i \lambda_i y_i\, \Gamma(x_i, x)\, x_i, \\ q_2 &= \sum_i \lambda_i y_i \big(\langle x_i, x\rangle + 1\big) \nabla \Gamma(x_i, x), \end{aligned} $$
 # >
 # > and $\|\nabla \Gamma\| \le 1/(2\pi\sqrt d)$.
 #
@@ -246,12 +236,7 @@ plt.show()
 # > **Proposition W.4.** In Setting W.2, a student of these samples with weights $\lambda_n^{\rm adv}$
 # > computes $T_1(x) + T_2(x)$. With $\xi_n = \lambda_n^{\rm adv} \Gamma(x_n^{\rm adv}, x)$,
 # >
-# > $$
-# > \begin{aligned}
-# > T_1(x) &= \sum_n \xi_n\, y_n^{\rm adv} \big(\langle x_n, x\rangle + 1\big), \\
-# > T_2(x) &= \varepsilon \sum_n \xi_n \langle \hat q_n, x\rangle .
-# > \end{aligned}
-# > $$
+# > $$ \begin{aligned} T_1(x) &= \sum_n \xi_n\, y_n^{\rm adv} \big(\langle x_n, x\rangle + 1\big), \\ T_2(x) &= \varepsilon \sum_n \xi_n \langle \hat q_n, x\rangle . \end{aligned} $$
 #
 # **Derivation.** The student obeys Eq W.1 too, with $x_n^{\rm adv}$ and $y_n^{\rm adv}$. Split the overlap
 # $\langle x_n^{\rm adv}, x\rangle$ into its two parts. In the second, the target appears twice, and
@@ -362,12 +347,7 @@ table(shown.to_frame("Error at width 4,096"), ".1%", markdown=True)
 #
 # > **Proposition W.5.** In Setting W.2, with $\mathbf H$ the matrix of all $H(x_n, x_i)$, the minimiser is
 # >
-# > $$
-# > \begin{gathered}
-# > f(x) = \sum_n \Lambda_n H(x_n, x), \\
-# > \Lambda = (\mathbf H + \tau I)^{-1} Y .
-# > \end{gathered}
-# > $$
+# > $$ \begin{gathered} f(x) = \sum_n \Lambda_n H(x_n, x), \\ \Lambda = (\mathbf H + \tau I)^{-1} Y . \end{gathered} $$
 #
 # **Derivation.** With the gates fixed, $f(x) = B(x)\Delta$, where $B(x)$ holds the gradients of the scores
 # and $B(x) B(x')^\top = H(x, x')\, I$. The objective is then a strictly convex quadratic. Its gradient

@@ -51,6 +51,13 @@ def test_a_captioned_cell_shows_one_thing(chapter):
             assert sum("data" in output for output in cell.outputs) == 1, cell.source
 
 
+def test_no_formula_spans_the_lines_of_a_quote(chapter):
+    """JupyterLab would typeset the quote's marks, as inequalities."""
+    prose = (cell.source for cell in cells(chapter, ".py") if cell.cell_type == "markdown")
+    formulas = [f for text in prose for f in re.findall(r"\$\$.*?\$\$|\$.*?\$", text, re.S)]
+    assert [formula for formula in formulas if re.search(r"\n\s*>", formula)] == []
+
+
 def own_numbers(chapter):
     """The statements and equations that the book itself numbers, with a letter after B."""
     text = (NOTEBOOKS / f"{chapter}.py").read_text(encoding="utf-8")
