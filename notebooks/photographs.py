@@ -204,7 +204,7 @@ assert abs(taught["smooth"] - taught["usual"]) < 0.02 and reading["smooth"] > re
 # So an invisible change does carry the class, to a student that listens in the right directions.
 # [The next chapter](what_teaches.ipynb) asks what kind of feature it carries. The commands
 # `python tools/record.py quick-cifar10-jpeg` and `python tools/photographs.py photographs` make this chapter's
-# records again, in about an hour and a half of one core.
+# records again, in over two hours of one core.
 #
 # ## Exercises
 #

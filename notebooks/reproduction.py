@@ -80,7 +80,7 @@ for student in "RD":
     assert 0.2 < ours["mnist", student] < published_accuracy("mnist")[student]
     assert ours["fashion-mnist", student] > published_accuracy("fashion-mnist")[student]
     assert ours["cifar10-jpeg", student] < 0.1
-(photographs,) = (run["accuracy"] for run in book_record("quick-cifar10-jpeg")["runs"])
+photographs = book_record("quick-cifar10-jpeg")["runs"][0]["accuracy"]
 assert 0.45 < photographs["R"] / published_accuracy("cifar10")["R"] < 0.55
 assert max(photographs["shuffled"], photographs["no_perturbation"]) < 0.01
 assert 0.1 < photographs["D"] < 0.13

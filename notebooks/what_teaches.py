@@ -14,10 +14,10 @@
 # person. There is a duller reading. A perturbation may hold faint traces of ordinary features, such as a
 # little blue sky for a ship, and the student may learn those. Goh calls that *robust feature leakage*.
 #
-# We put three questions to [the last chapter's photographs](photographs.ipynb). Is what the student learnt
-# brittle? How much can it learn from robust features alone? And does a robust teacher still teach? Then we
-# turn to digits. `python tools/photographs.py robust-features` made the record of the photographs. All of it is **observed**, and on photographs in one seed.
-# Nothing here is proved.
+# We put three questions to [the last chapter's photographs](photographs.ipynb). Does a robust teacher still
+# teach? Is what the student learnt brittle? And how much can it learn from robust features alone? Then we
+# turn to digits. Nothing here is proved. All of it is **observed**, and on photographs in one seed, whose
+# record comes from `python tools/photographs.py robust-features`.
 
 # %% tags=["parameters", "hide-input"]
 seed = 0
