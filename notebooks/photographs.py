@@ -179,12 +179,17 @@ plt.show()
 #
 # **The smooth teacher hardly teaches less**, by a gap that one seed cannot resolve. Its spectrum is much like
 # the usual one. Its student starts far faster and then stalls, perhaps because its perturbations are closer to
-# fixed templates: a linear classifier reads their target more often. Whether a smooth *student* learns less
-# is open. We have not run one.
+# fixed templates: a linear classifier reads their target more often. Nor does a smooth *student* learn
+# less from it.
 
 # %% tags=["hide-input"]
 reading = pd.Series({name: found["linear_reading"] for name, found in study["teachers"].items()})
 table(reading.rename_axis("Teacher").to_frame("A linear classifier reads the target"), ".1%")
+
+# %% tags=["hide-input"]
+smooth = study["smooth_student"]["accuracies"][-1]
+assert smooth >= teachers.loc["smooth", "Student's accuracy"]
+print(f"The smooth teacher's smooth student gets {smooth:.1%} of the clean test images.")
 
 # %% tags=["remove-cell"]
 taught = teachers["Student's accuracy"]
