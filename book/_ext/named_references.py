@@ -19,7 +19,8 @@ BIBLIOGRAPHY = "book/bibliography"
 KIND = "Theorem|Lemma|Proposition|Corollary|Corollarie|Definition|Setting|Conjecture|Ineq|Eq"
 NUMBER = r"(?:[A-Z]\.)?\d+(?:\.\d+)?\b"
 NUMBERED = rf"(?P<kind>{KIND})s?\s(?P<number>{NUMBER})"
-STATEMENT = re.compile(rf"{NUMBERED}(?:\sand\s(?P<second>{NUMBER}))?(?:,\s(?P<version>[\w ]+))?")
+SECOND = rf"(?:\sand\s(?P<second>{NUMBER}))?"
+STATEMENT = re.compile(rf"{NUMBERED}{SECOND}(?:,\s(?P<version>[\w ]+))?")
 TAG = re.compile(rf"\\tag\{{(?:(?P<kind>Ineq) )?(?P<number>{NUMBER})\}}")
 UNLINKED = (nodes.reference, nodes.title, nodes.literal, nodes.math, nodes.FixedTextElement)
 
@@ -106,8 +107,7 @@ def link_mentions(app: Sphinx, document: nodes.document, page: str) -> None:
     known = targets(app.env, page)
     cited = [name for name, (other, _) in known.items() if other == BIBLIOGRAPHY]
     authors = [r"\s".join(map(re.escape, name.split())) for name in cited]
-    second = rf"(?:\sand\s(?P<second>{NUMBER}))?"
-    numbered = rf"(?P<before>corrected\s)?{NUMBERED}(?P<after>,\scorrected)?{second}"
+    numbered = rf"(?P<before>corrected\s)?{NUMBERED}(?P<after>,\scorrected)?{SECOND}"
     mention = re.compile(rf"\b(?:{'|'.join([numbered, *authors])})")
 
     def names_in(text: str) -> Iterator[tuple[str, int, int]]:
