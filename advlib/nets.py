@@ -12,6 +12,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from advlib.classifier import evaluating
+
 Shape = tuple[int, ...]
 Factory = Callable[[Shape, int], nn.Module]
 
@@ -45,19 +47,24 @@ class WhitenPatches(nn.Module):
 
     :meth:`fit` finds them, and divides each by ``sqrt(eigenvalue + ridge)``. So a small ridge lifts
     the directions in which images hardly vary, and that is where small perturbations show.
+
+    In evaluation mode each is also multiplied by ``eigenvalue / (eigenvalue + mute)``. A student
+    learns to lean on the faintest directions, and in clean images those hold little but noise.
     """
 
     SIDE, STRIDE, MOST_PIXELS = 4, 2, 2**22
     filters: Tensor
     offsets: Tensor
+    volumes: Tensor
 
-    def __init__(self, channels: int, ridge: float) -> None:
+    def __init__(self, channels: int, ridge: float, mute: float = 0.0) -> None:
         super().__init__()
-        self.ridge, self.outputs = ridge, channels * self.SIDE**2
+        self.ridge, self.mute, self.outputs = ridge, mute, channels * self.SIDE**2
         self.register_buffer(
             "filters", torch.eye(self.outputs).view(-1, channels, *[self.SIDE] * 2)
         )
         self.register_buffer("offsets", torch.zeros(self.outputs))
+        self.register_buffer("volumes", torch.ones(self.outputs, 1, 1), persistent=bool(mute))
 
     def fit(self, images: Tensor) -> None:
         sample = images[:: math.ceil(images[:, 0].numel() / self.MOST_PIXELS)]
@@ -65,11 +72,14 @@ class WhitenPatches(nn.Module):
             F.unfold(sample, self.SIDE, stride=self.STRIDE).transpose(0, 1).flatten(1).double()
         )
         variances, directions = torch.linalg.eigh(patches.cov(correction=0))
-        gains = (variances.clamp_min(0) + self.ridge).rsqrt()
+        variances = variances.clamp_min(0)
+        gains = (variances + self.ridge).rsqrt()
         gains /= (variances * gains**2).mean().clamp_min(1e-6).sqrt()  # unit variance on average
         filters = directions.T * gains[:, None]
         self.filters.copy_(filters.reshape(self.filters.shape))
         self.offsets.copy_(-filters @ patches.mean(dim=1))
+        if self.mute:
+            self.volumes.copy_((variances / (variances + self.mute)).view_as(self.volumes))
 
     @property
     def is_fitted(self) -> bool:
@@ -78,7 +88,8 @@ class WhitenPatches(nn.Module):
     def forward(self, images: Tensor) -> Tensor:
         # bfloat16 would round a bright pixel by a quarter of a typical perturbation.
         with torch.autocast(images.device.type, enabled=False):
-            return F.conv2d(images, self.filters, self.offsets, self.STRIDE)
+            patches = F.conv2d(images, self.filters, self.offsets, self.STRIDE)
+        return patches * self.volumes if self.mute and not self.training else patches
 
 
 class Residual(nn.Module):
@@ -167,21 +178,54 @@ def resnet(shape: Shape, classes: int) -> nn.Module:
     )
 
 
-def patchnet(shape: Shape, classes: int, ridge: float) -> nn.Module:
-    """Four convolutions with batch norm, on whitened patches."""
+def _patch_layers(
+    shape: Shape, whiten: WhitenPatches, blocks: str, norm: bool = True
+) -> nn.Sequential:
+    """``whiten``, and then a block for each word of ``blocks``.
+
+    A number is the width of a convolution: 1 x 1 for the first, and then 3 x 3. A ``p`` after it
+    pools, unless the picture is already small. ``r`` is a residual pair of convolutions.
+    """
     if min(shape[1:]) < WhitenPatches.SIDE:
         raise ValueError(f"patchnet needs images of at least 4 x 4 pixels; got {shape[1:]}")
-    whiten = WhitenPatches(shape[0], ridge)
-    layers: list[nn.Module] = [whiten]
-    width, side = whiten.outputs, min(shape[1:]) // 2 - 1
-    for outputs, kernel, pool in ((64, 1, False), (64, 3, True), (128, 3, True), (128, 3, False)):
-        layers.append(nn.Conv2d(width, outputs, kernel, padding=kernel // 2, bias=False))
-        if pool and side >= 4:  # before the batch norm, which then has a quarter of the work
+    layers, width, side = nn.Sequential(whiten), whiten.outputs, min(shape[1:]) // 2 - 1
+    for place, block in enumerate(blocks.split()):
+        if block == "r":
+            layers.append(
+                Residual(*_normalised_conv(width, width), *_normalised_conv(width, width))
+            )
+            continue
+        outputs, kernel = int(block.rstrip("p")), 3 if place else 1
+        layers.append(nn.Conv2d(width, outputs, kernel, padding=kernel // 2, bias=not norm))
+        # Pooling comes before the batch norm, which then has a quarter of the work.
+        if block.endswith("p") and side >= 4:
             layers.append(nn.MaxPool2d(2))
             side //= 2
-        layers += [nn.BatchNorm2d(outputs), _relu()]
+        layers.extend([nn.BatchNorm2d(outputs), _relu()] if norm else [_relu()])
         width = outputs
-    return nn.Sequential(*layers, GlobalAverage(), nn.Linear(width, classes))
+    return layers
+
+
+def _features(layers: nn.Module, shape: Shape) -> int:
+    with torch.no_grad(), evaluating(layers):
+        return layers(torch.zeros(1, *shape)).numel()
+
+
+def patchnet(
+    shape: Shape, classes: int, ridge: float, blocks: str = "64 64p 128p 128", mute: float = 0.0
+) -> nn.Module:
+    """Convolutions with batch norm on whitened patches, and a mean over the image."""
+    layers = _patch_layers(shape, WhitenPatches(shape[0], ridge, mute), blocks)
+    layers.append(GlobalAverage())
+    return layers.append(nn.Linear(_features(layers, shape), classes))
+
+
+def dense_patchnet(shape: Shape, classes: int) -> nn.Module:
+    """Three convolutions with no batch norm, on lightly whitened patches, and a hidden layer."""
+    layers = _patch_layers(shape, WhitenPatches(shape[0], ridge=1.0), "32 64p 64p", norm=False)
+    layers.append(nn.Flatten())
+    hidden = nn.Linear(_features(layers, shape), 256)
+    return layers.extend([hidden, _relu(), nn.Linear(256, classes)])
 
 
 def _wide_block(inputs: int, outputs: int, stride: int, dropout: float) -> nn.Module:
@@ -219,6 +263,10 @@ NETWORKS: dict[str, Factory] = {
     "resnet": resnet,
     "patchnet": partial(patchnet, ridge=0.1),
     "patchnet-whitened": partial(patchnet, ridge=0.01),
+    "patchnet-slim": partial(patchnet, ridge=3.0, blocks="32 48p 96p 96"),
+    "patchnet-dense": dense_patchnet,
+    "patchnet-deep": partial(patchnet, ridge=0.3, blocks="64 96p r 192p r"),
+    "patchnet-deep-muted": partial(patchnet, ridge=0.005, blocks="64 96p r 192p r", mute=0.003),
     "convnet-slim": partial(convnet, widths=(16, 32, 64)),
     "convnet": convnet,
     "wrn-28-10": wide_resnet_28_10,

@@ -35,6 +35,21 @@ def test_a_tuned_copy_computes_the_same_function(arch):
         torch.testing.assert_close(tuned(x), model.eval()(x), atol=1e-4, rtol=1e-4)
 
 
+def test_muting_turns_down_the_faint_axes_of_a_network_that_is_not_training():
+    torch.manual_seed(0)
+    images = torch.rand(200, 2, 10, 10).cumsum(3) / 100
+    plain, muted, restored = (WhitenPatches(2, 0.01, mute) for mute in (0, 1e-4, 1e-4))
+    plain.fit(images)
+    muted.fit(images)
+    assert torch.equal(muted(images), plain.eval()(images))
+    restored.load_state_dict(muted.state_dict())
+    patches = F.unfold(images, 4, stride=2).transpose(0, 1).flatten(1).double()
+    variances = torch.linalg.eigvalsh(patches.cov(correction=0)).float()
+    volumes = restored.eval()(images).std(dim=(0, 2, 3)) / plain(images).std(dim=(0, 2, 3))
+    torch.testing.assert_close(volumes, variances / (variances + 1e-4))
+    assert volumes[0] < 0.1 and volumes[-1] > 0.9
+
+
 def test_whitened_patches_have_the_covariance_that_the_ridge_leaves():
     torch.manual_seed(0)
     images, layer = torch.rand(200, 2, 10, 10).cumsum(3) / 10, WhitenPatches(2, ridge=0.01)

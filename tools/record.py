@@ -33,6 +33,8 @@ def experiments(name: str, data_dir: Path) -> list[Settings]:
         "quick": lambda: grid(eps=2, seed=THREE),
         "budgets": lambda: grid(eps=[0, 0.5, 1, 2, 4], seed=FIVE, **both),
         "paper-attack": lambda: grid(eps=2, steps=100, step_size=0.4, seed=FIVE, **both),
+        "quick-mnist": lambda: grid(dataset="mnist"),
+        "quick-fashion-mnist": lambda: grid(dataset="fashion-mnist"),
         "cpu-mnist": lambda: grid(recipe="cpu", dataset="mnist", seed=THREE, **both),
         "cpu-fashion-mnist": lambda: grid(
             recipe="cpu", dataset="fashion-mnist", seed=THREE, **both
@@ -47,7 +49,11 @@ def experiments(name: str, data_dir: Path) -> list[Settings]:
         "paper-fashion-mnist": lambda: grid(recipe="paper", dataset="fashion-mnist", **both),
         "paper-cifar10": lambda: grid(recipe="paper", dataset="cifar10", **both),
         "noise-mnist": lambda: grid(
-            recipe="cpu", dataset="mnist", base="noise", students="R,no_perturbation"
+            dataset="mnist",
+            base="noise",
+            teacher_epochs=10,
+            student_epochs=20,
+            students="R,no_perturbation",
         ),
         "transfer": transfer_study,
     }[name]()

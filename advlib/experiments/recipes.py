@@ -28,13 +28,11 @@ class Recipe:
     step_per_eps: float | None = None  # None: the tuned schedule
     precision: str | None = None  # None: bfloat16 where the hardware has it
     student_arch: str | None = None  # None: the teacher's
-    others: "Recipe | None" = (
-        None  # trains any other kind of network, which these rates may not suit
-    )
+    others: "Recipe | None" = None  # trains any network but a patchnet, in place of these rates
     fewest_pixels: int = 0  # a small set gets more epochs, until the network has seen this many
 
     def training(self, role: str, network: str, pixels: float) -> Training:
-        if self.others and not network.startswith(self.arch):
+        if self.others and not network.startswith("patchnet"):
             return self.others.training(role, network, pixels)
         usual = getattr(self, role)
         enough = min(math.ceil(self.fewest_pixels / pixels), MOST_EPOCHS_FOR_SMALL_SETS)
@@ -46,7 +44,7 @@ def _appendix_c(arch: str, epochs: int, lr: float, augment: str = "none") -> Rec
     return Recipe(arch, training, training, steps=100, step_per_eps=1 / 5, precision="float32")
 
 
-# Chosen on validation images, apart from CIFAR-10's cpu recipe, which is not tuned.
+# Chosen on validation images.
 _QUICK = Recipe("mlp", Training(15, 0.1, weight_decay=1e-2), Training(30, 0.05))
 _PHOTOGRAPHS = Recipe(
     "patchnet",
@@ -58,13 +56,34 @@ _PHOTOGRAPHS = Recipe(
     others=_QUICK,
     fewest_pixels=50_000 * 32 * 32,
 )
+
+
+def _grey(teacher: Training, student: Training) -> Recipe:
+    return Recipe(
+        "patchnet-dense",
+        teacher,
+        student,
+        steps=5,
+        student_arch="patchnet-slim",
+        others=_QUICK,
+        fewest_pixels=2 * 60_000 * 28 * 28,
+    )
+
+
 RECIPE_TABLE = {
     "quick": {"mnist": _QUICK, "fashion-mnist": _QUICK, "cifar10": _PHOTOGRAPHS},
     "cpu": {
-        "mnist": Recipe("mlp", Training(10, 0.1, weight_decay=1e-2), Training(20, 0.05)),
-        "fashion-mnist": Recipe("mlp", Training(8, 0.05, weight_decay=1e-2), Training(12, 0.05)),
-        "cifar10": Recipe(
-            "resnet", Training(6, 0.1, augment="crop-flip"), Training(8, 0.1, augment="crop-flip")
+        "mnist": _grey(
+            Training(5, 0.05, 2.5e-3, augment="shift"), Training(6, 0.05, 1e-2, augment="shift")
+        ),
+        "fashion-mnist": _grey(Training(12, 0.05, 2e-3), Training(5, 0.1, 2e-3, augment="shift")),
+        "cifar10": replace(
+            _PHOTOGRAPHS,
+            arch="patchnet-deep",
+            teacher=Training(10, 0.1, augment="shift-flip"),
+            steps=4,
+            student_arch="patchnet-deep-muted",
+            student=Training(9, 4e-3, 0.1, augment="shift-flip", optimiser="adamw"),
         ),
     },
     "paper": {
