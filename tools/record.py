@@ -4,6 +4,7 @@ import argparse
 import json
 import time
 from collections.abc import Sequence
+from copy import deepcopy
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -11,6 +12,7 @@ from typing import Any
 
 from advlib import Settings, grid, measure, run_experiment
 from advlib.experiments import Result
+from advlib.nets import WhitenPatches
 from advlib.records import provenance
 
 BOOK_RESULTS = Path(__file__).parents[1] / "book" / "results"
@@ -69,6 +71,19 @@ def transfer(cell: Settings, result: Result) -> dict[str, float]:
     }
 
 
+def unmuted(result: Result) -> dict[str, float]:
+    """What each network that mutes its faintest patch directions scores when it does not."""
+    assert result.data
+    found = {}
+    for name, network in result.networks.items():
+        model = deepcopy(network.model)
+        for layer in model.modules():
+            if isinstance(layer, WhitenPatches) and layer.mute:
+                layer.mute = 0
+                found[name] = measure(model, result.data.x_test, result.data.y_test).accuracy
+    return found
+
+
 def next_class(result: Result) -> dict[str, float]:
     """How often student D answers a clean image as its labels say, with the next class."""
     student, classes = result.networks["D"], len(result.data.classes)
@@ -104,6 +119,7 @@ def main() -> None:
         result = run_experiment(cell)
         extra = {"transfer": transfer(cell, result)} if options.name == "transfer" else {}
         extra |= {"next_class": next_class(result)} if "D" in result.networks else {}
+        extra |= {"unmuted": found} if (found := unmuted(result)) else {}
         runs.append(portable(result.record) | extra)
         print(result.path.parent.name, result.accuracy, flush=True)
     write_record(options.name, provenance(f"python tools/record.py {options.name}", started), runs)

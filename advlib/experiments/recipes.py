@@ -83,7 +83,7 @@ RECIPE_TABLE = {
             teacher=Training(10, 0.1, augment="shift-flip"),
             steps=4,
             student_arch="patchnet-deep-muted",
-            student=Training(9, 4e-3, 0.1, augment="shift-flip", optimiser="adamw"),
+            student=Training(12, 4e-3, 0.1, augment="shift-flip", optimiser="adamw"),
         ),
     },
     "paper": {
