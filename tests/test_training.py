@@ -26,7 +26,9 @@ def test_the_papers_networks_have_their_published_sizes():
 def test_a_tuned_copy_computes_the_same_function(arch):
     torch.manual_seed(0)
     model, x = NETWORKS[arch]((3, 13, 11), 7), torch.rand(4, 3, 13, 11)
-    model[0].fit(x)
+    for layer in model.modules():
+        if hasattr(layer, "fit"):
+            layer.fit(x)
     with torch.no_grad():
         model(x)  # moves the batch norms' statistics off their defaults
         tuned = tuned_copy(model, torch.float32)
@@ -48,6 +50,16 @@ def test_muting_turns_down_the_faint_axes_of_a_network_that_is_not_training():
     volumes = restored.eval()(images).std(dim=(0, 2, 3)) / plain(images).std(dim=(0, 2, 3))
     torch.testing.assert_close(volumes, variances / (variances + 1e-4))
     assert volumes[0] < 0.1 and volumes[-1] > 0.9
+
+
+def test_a_committees_members_learn_from_their_own_images_and_answer_together():
+    torch.manual_seed(0)
+    model, x = NETWORKS["patchnet-pair"]((1, 12, 12), 3), torch.rand(9, 1, 12, 12)
+    first, second = model
+    logits = model(x)
+    assert torch.equal(logits[:5], first(x[:5])) and torch.equal(logits[5:], second(x[5:]))
+    model.eval()
+    torch.testing.assert_close(model(x), (first(x) + second(x)) / 2)
 
 
 def test_whitened_patches_have_the_covariance_that_the_ridge_leaves():

@@ -56,27 +56,25 @@ _PHOTOGRAPHS = Recipe(
     others=_QUICK,
     fewest_pixels=50_000 * 32 * 32,
 )
-
-
-def _grey(teacher: Training, student: Training) -> Recipe:
-    return Recipe(
-        "patchnet-dense",
-        teacher,
-        student,
-        steps=5,
-        student_arch="patchnet-slim",
-        others=_QUICK,
-        fewest_pixels=2 * 60_000 * 28 * 28,
-    )
-
-
+_DIGITS = Recipe(
+    "patchnet-dense",
+    Training(3, 0.05, 5e-3, augment="shift"),
+    Training(12, 0.1, 1e-3, augment="shift"),
+    steps=5,
+    student_arch="patchnet-pair",
+    others=_QUICK,
+    fewest_pixels=2 * 60_000 * 28 * 28,
+)
 RECIPE_TABLE = {
     "quick": {"mnist": _QUICK, "fashion-mnist": _QUICK, "cifar10": _PHOTOGRAPHS},
     "cpu": {
-        "mnist": _grey(
-            Training(5, 0.05, 2.5e-3, augment="shift"), Training(6, 0.05, 1e-2, augment="shift")
+        "mnist": _DIGITS,
+        "fashion-mnist": replace(
+            _DIGITS,
+            teacher=Training(12, 0.05, 2e-3),
+            student_arch="patchnet-slim",
+            student=Training(5, 0.1, 2e-3, augment="shift"),
         ),
-        "fashion-mnist": _grey(Training(12, 0.05, 2e-3), Training(5, 0.1, 2e-3, augment="shift")),
         "cifar10": replace(
             _PHOTOGRAPHS,
             arch="patchnet-deep",
