@@ -41,7 +41,7 @@ def experiments(name: str, data_dir: Path) -> list[Settings]:
             *grid(**photographs, students="R,D,U,no_perturbation,shuffled"),
             *grid(**photographs, seed=[1, 2], **both),
         ],
-        "budgets-cifar10-jpeg": lambda: grid(**photographs, eps=[0.5, 1, 1.5], students="D"),
+        "budgets-cifar10-jpeg": lambda: grid(**photographs, eps=[0, 0.5, 1, 1.5], students="D"),
         "cpu-cifar10-jpeg": lambda: grid(recipe="cpu", **photographs, **both),
         "paper-mnist": lambda: grid(recipe="paper", dataset="mnist", **both),
         "paper-fashion-mnist": lambda: grid(recipe="paper", dataset="fashion-mnist", **both),
