@@ -30,6 +30,7 @@ CASES = {
     "cnn": (4096, DIGIT, "none"),
     "resnet": (2048, DIGIT, "none"),
     "patchnet": (2048, PHOTOGRAPH, "shift-flip"),
+    "patchnet-deep": (1024, PHOTOGRAPH, "shift-flip"),
 }
 
 

@@ -10,7 +10,7 @@ import pytest
 import torch
 from torch.utils.data import TensorDataset
 
-from advlib import Settings, draw_targets, load_perturbed, run_experiment
+from advlib import Settings, draw_targets, load_perturbed, load_result, run_experiment
 from advlib.classifier import predict
 from advlib.experiments.evidence import findings
 from advlib.experiments.recipes import make_plan
@@ -153,6 +153,23 @@ def test_a_few_colour_images_run_with_the_defaults(bars, tmp_path, size):
     own = WhitenPatches(3, student.ridge)
     own.fit(result.perturbed().images)  # the student's whitening never saw a clean image
     torch.testing.assert_close(own.offsets.abs(), student.offsets.abs().cpu(), atol=1e-3, rtol=0)
+
+
+@pytest.mark.parametrize("like", ["mnist", "fashion-mnist", "cifar10"])
+def test_the_cpu_recipe_runs_on_a_few_images_and_its_student_loads_again(small, bars, like):
+    plan = make_plan(Settings(recipe="cpu"), like)
+    settings = replace(small, recipe="cpu", arch=plan.arch, student_arch=plan.student_arch)
+    result = run_experiment(settings, data=bars)
+    student, again = (run.networks["R"].model for run in (result, load_result(result.path)))
+    torch.testing.assert_close(again(result.data.x_test), student(result.data.x_test))
+
+
+def test_a_recipes_rates_are_kept_for_the_networks_that_they_suit():
+    usual = make_plan(Settings(recipe="cpu"), "cifar10")
+    assert make_plan(Settings(recipe="cpu", arch="patchnet"), "cifar10").student == usual.student
+    other = make_plan(Settings(recipe="cpu", student_arch="cnn"), "cifar10")
+    assert other.teacher == usual.teacher
+    assert other.student == make_plan(Settings(), "mnist").student != usual.student
 
 
 def test_each_role_has_its_own_training():
