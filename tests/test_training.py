@@ -9,6 +9,7 @@ from torch.utils.flop_counter import FlopCounterMode
 
 from advlib.hardware import tuned_copy
 from advlib.nets import NETWORKS, WhitenPatches
+from advlib.nets.patchnets import FourViews
 from advlib.training import Diverged, Training, augmented, learning_rates, train
 
 
@@ -60,6 +61,14 @@ def test_a_committees_members_learn_from_their_own_images_and_answer_together():
     assert torch.equal(logits[:5], first(x[:5])) and torch.equal(logits[5:], second(x[5:]))
     model.eval()
     torch.testing.assert_close(model(x), (first(x) + second(x)) / 2)
+
+
+def test_four_views_are_averaged_outside_training():
+    model, dot = FourViews(nn.Identity()), torch.zeros(1, 1, 7, 7)
+    dot[..., 3, 2] = 1
+    assert torch.equal(model(dot), dot)
+    seen = model.eval()(dot)[0, 0]
+    assert seen.nonzero().tolist() == [[2, 5], [3, 2], [3, 4], [4, 3]] and seen.sum() == 1
 
 
 def test_whitened_patches_have_the_covariance_that_the_ridge_leaves():

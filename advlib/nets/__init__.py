@@ -11,7 +11,9 @@ from torch import nn
 
 from advlib.nets.layers import Shape, Standardise
 from advlib.nets.patchnets import (
+    DEEP,
     WhitenPatches,
+    deep_student,
     dense_patchnet,
     patchnet,
     patchnet_pair,
@@ -33,8 +35,8 @@ NETWORKS: dict[str, Factory] = {
     "patchnet-slim": slim_patchnet,
     "patchnet-dense": dense_patchnet,
     "patchnet-pair": patchnet_pair,
-    "patchnet-deep": partial(patchnet, ridge=0.3, blocks="64 96p r 192p r"),
-    "patchnet-deep-muted": partial(patchnet, ridge=0.005, blocks="64 96p r 192p r", mute=0.003),
+    "patchnet-deep": partial(patchnet, ridge=0.3, blocks=DEEP),
+    "patchnet-deep-student": deep_student,
     "convnet-slim": partial(convnet, widths=(16, 32, 64)),
     "convnet": convnet,
     "wrn-28-10": wide_resnet_28_10,

@@ -9,6 +9,8 @@ from torch import Tensor, nn
 from advlib.classifier import evaluating
 from advlib.nets.layers import GlobalAverage, Residual, Shape, normalised_conv, relu
 
+DEEP = "64 96p r 192p r"
+
 
 class WhitenPatches(nn.Module):
     """Write each 4 x 4 patch, at a stride of 2, in the eigenvectors of the patches' covariance.
@@ -70,6 +72,21 @@ class Committee(nn.ModuleList):
         return torch.stack([member(images) for member in self]).mean(dim=0)
 
 
+class FourViews(nn.Module):
+    """Outside training, average the logits of an image, its mirror, and a shifted copy of each."""
+
+    def __init__(self, network: nn.Module) -> None:
+        super().__init__()
+        self.network = network
+
+    def forward(self, images: Tensor) -> Tensor:
+        if self.training:
+            return self.network(images)
+        padded = F.pad(images, [1] * 4, "reflect")
+        views = images, images.flip(3), padded[..., :-2, :-2], padded[..., 2:, 2:].flip(3)
+        return torch.stack([self.network(view) for view in views]).mean(dim=0)
+
+
 def _patch_layers(
     shape: Shape, whiten: WhitenPatches, blocks: str, norm: bool = True
 ) -> nn.Sequential:
@@ -108,6 +125,11 @@ def patchnet(
     layers = _patch_layers(shape, WhitenPatches(shape[0], ridge, mute), blocks)
     layers.append(GlobalAverage())
     return layers.append(nn.Linear(_features(layers, shape), classes))
+
+
+def deep_student(shape: Shape, classes: int) -> nn.Module:
+    """Seven convolutions on strongly whitened patches. It answers muted, and from four views."""
+    return FourViews(patchnet(shape, classes, ridge=0.005, blocks=DEEP, mute=0.003))
 
 
 def dense_patchnet(shape: Shape, classes: int) -> nn.Module:
