@@ -42,6 +42,9 @@ class Standardise(nn.Module):
         return (images - self.mean) / self.std
 
 
+DEEP = "64 96p r 192p r"
+
+
 class WhitenPatches(nn.Module):
     """Write each 4 x 4 patch, at a stride of 2, in the eigenvectors of the patches' covariance.
 
@@ -178,6 +181,21 @@ def resnet(shape: Shape, classes: int) -> nn.Module:
     )
 
 
+class FourViews(nn.Module):
+    """Outside training, answer by the mean over an image, its mirror, and a shifted copy of each."""
+
+    def __init__(self, network: nn.Module) -> None:
+        super().__init__()
+        self.network = network
+
+    def forward(self, images: Tensor) -> Tensor:
+        if self.training:
+            return self.network(images)
+        padded = F.pad(images, [1] * 4, "reflect")
+        views = images, images.flip(3), padded[..., :-2, :-2], padded[..., 2:, 2:].flip(3)
+        return torch.stack([self.network(view) for view in views]).mean(dim=0)
+
+
 def _patch_layers(
     shape: Shape, whiten: WhitenPatches, blocks: str, norm: bool = True
 ) -> nn.Sequential:
@@ -218,6 +236,11 @@ def patchnet(
     layers = _patch_layers(shape, WhitenPatches(shape[0], ridge, mute), blocks)
     layers.append(GlobalAverage())
     return layers.append(nn.Linear(_features(layers, shape), classes))
+
+
+def deep_student(shape: Shape, classes: int) -> nn.Module:
+    """Seven convolutions on strongly whitened patches. It answers muted, and from four views."""
+    return FourViews(patchnet(shape, classes, ridge=0.005, blocks=DEEP, mute=0.003))
 
 
 def dense_patchnet(shape: Shape, classes: int) -> nn.Module:
@@ -265,8 +288,8 @@ NETWORKS: dict[str, Factory] = {
     "patchnet-whitened": partial(patchnet, ridge=0.01),
     "patchnet-slim": partial(patchnet, ridge=3.0, blocks="32 48p 96p 96"),
     "patchnet-dense": dense_patchnet,
-    "patchnet-deep": partial(patchnet, ridge=0.3, blocks="64 96p r 192p r"),
-    "patchnet-deep-muted": partial(patchnet, ridge=0.005, blocks="64 96p r 192p r", mute=0.003),
+    "patchnet-deep": partial(patchnet, ridge=0.3, blocks=DEEP),
+    "patchnet-deep-student": deep_student,
     "convnet-slim": partial(convnet, widths=(16, 32, 64)),
     "convnet": convnet,
     "wrn-28-10": wide_resnet_28_10,

@@ -71,17 +71,14 @@ def transfer(cell: Settings, result: Result) -> dict[str, float]:
     }
 
 
-def unmuted(result: Result) -> dict[str, float]:
-    """What each network that mutes its faintest patch directions scores when it does not."""
+def plain_answers(result: Result, student: str) -> dict[str, float]:
+    """What a student that answers muted, and from four views, scores without those aids."""
     assert result.data
-    found = {}
-    for name, network in result.networks.items():
-        model = deepcopy(network.model)
-        for layer in model.modules():
-            if isinstance(layer, WhitenPatches) and layer.mute:
-                layer.mute = 0
-                found[name] = measure(model, result.data.x_test, result.data.y_test).accuracy
-    return found
+    tests = result.data.x_test, result.data.y_test
+    model = deepcopy(result.networks[student].model.get_submodule("network"))
+    muted = measure(model, *tests).accuracy
+    next(layer for layer in model.modules() if isinstance(layer, WhitenPatches)).mute = 0
+    return {"muted": muted, "plain": measure(model, *tests).accuracy}
 
 
 def next_class(result: Result) -> dict[str, float]:
@@ -117,9 +114,11 @@ def main() -> None:
     for cell in experiments(options.name, options.data_dir):
         cell = replace(cell, data_dir=options.data_dir, run_dir=options.run_dir)
         result = run_experiment(cell)
-        extra = {"transfer": transfer(cell, result)} if options.name == "transfer" else {}
+        extra: dict[str, Any] = {}
+        extra |= {"transfer": transfer(cell, result)} if options.name == "transfer" else {}
         extra |= {"next_class": next_class(result)} if "D" in result.networks else {}
-        extra |= {"unmuted": found} if (found := unmuted(result)) else {}
+        if result.plan.student_arch == "patchnet-deep-student":
+            extra["one_view"] = {name: plain_answers(result, name) for name in cell.students}
         runs.append(portable(result.record) | extra)
         print(result.path.parent.name, result.accuracy, flush=True)
     write_record(options.name, provenance(f"python tools/record.py {options.name}", started), runs)

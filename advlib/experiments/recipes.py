@@ -82,8 +82,8 @@ RECIPE_TABLE = {
             arch="patchnet-deep",
             teacher=Training(10, 0.1, augment="shift-flip"),
             steps=4,
-            student_arch="patchnet-deep-muted",
-            student=Training(12, 4e-3, 0.1, augment="shift-flip", optimiser="adamw"),
+            student_arch="patchnet-deep-student",
+            student=Training(9, 4e-3, 0.1, augment="shift-flip", optimiser="adamw"),
         ),
     },
     "paper": {
