@@ -447,14 +447,19 @@ table(pd.DataFrame.from_dict(rows, orient="index").rename_axis("Student"))
 # With the attack this cheap, training is the larger cost. advlib keeps the images on the device,
 # stores channels last and uses torch's fused SGD step. `benchmarks/experiment.py` times an epoch
 # beside a textbook loop with a `DataLoader`, and beside the forward and backward passes alone. It
-# also runs a shortened experiment on ten times the data.
+# also runs a shortened experiment on ten times the data. For the `patchnet`s, advlib's figure alone
+# includes shifts and mirrors. The benchmark also times `bfloat16` where the hardware has it, which the
+# recorded machine does not.
 
 # %% tags=["hide-input"]
 costs = book_record("experiment-benchmark")
-for arch, times in costs["training"].items():
-    floor = times["passes alone"]["median"] / times["advlib"]["median"]
-    gain = speed_up(times["textbook"], times["advlib"], ".2f")
-    print(f"On {arch} the speed-up is {gain}, and the passes alone take {floor:.2f} of an epoch.")
+rates = {
+    f"`{arch}`": {loop: costs["images"][arch] / t["median"] for loop, t in times.items()}
+    for arch, times in costs["training"].items()
+}
+table(pd.DataFrame(rates).T.rename_axis("Images a second"), ",.0f", markdown=True)
+
+# %% tags=["hide-input"]
 for count, cost in costs["growth"].items():
     print(f"A run on {count} images takes {cost['seconds']:.1f} s and {cost['megabytes']} MB.")
 

@@ -78,17 +78,45 @@ print(f"Student D answers {run['next_class']['D']:.1%} of the clean images with 
 # %% [markdown]
 # **The invisible change teaches.** Student R never saw a right label, and gets two test images in five. Its
 # controls, with the same labels, get fewer than one in a hundred. The published students are far larger and
-# train fifty times as long. At our scale D is not learnt: the picture outvotes the perturbation.
+# train fifty times as long.
+#
+# Under D the picture still outvotes the perturbation, and most answers are the next class. How large must the
+# budget be for the perturbation to win?
+
+# %% tags=["hide-input"] mystnb={"figure": {"caption": "What student D answers to clean CIFAR-10 images, against the L2 budget of its training set. With no budget it learns the next class. The dotted line is the paper's budget."}, "image": {"alt": "Two lines against the budget. The share of next-class answers falls, the share of true answers rises, and they cross."}}
+runs = book_record("budgets-cifar10-jpeg")["runs"]
+answers = pd.DataFrame(
+    [{"true class": r["accuracy"]["D"], "next class": r["next_class"]["D"]} for r in runs],
+    pd.Index([r["plan"]["attack"]["eps"] for r in runs], name="L2 budget"),
+)
+ax = answers.plot(style="o-", color=[BLUE, ORANGE], ylim=(0, 0.85), xticks=answers.index)
+ax.axvline(0.5, color="black", linestyle=":", lw=1)
+ax.set_ylabel("share of student D's answers")
+ax.yaxis.set_major_formatter(PercentFormatter(1, decimals=0))
+plt.show()
+
+# %% tags=["hide-input"]
+lead = answers["true class"] - answers["next class"]
+assert lead.is_monotonic_increasing and lead[1] < 0 < lead[1.5]
+assert answers.loc[0.5, "true class"] > 5 * answers.loc[0, "true class"]
+crossing = np.interp(0, lead, lead.index)
+print(f"Joined by straight lines, the two cross at a budget of about {crossing:.1f}.")
+
+# %% [markdown]
+# So D needs between two and three times the paper's budget. Even at 0.5 it learns something: it is right over
+# five times as often as with no perturbation.
 #
 # ## What the student needs
 #
-# [A linear student](whitening.ipynb) must *whiten*. Photographs vary hugely along a few directions, and a plain
-# student hears little else. Whitening turns up the faint directions, where the perturbation has a fair share.
+# To learn R from photographs, [a linear student](whitening.ipynb) must *whiten*. They vary hugely along a few
+# directions, and a plain student hears little else. Whitening turns up the faint directions, where the
+# perturbation has a fair share.
 #
 # Our student's first layer does this for patches of 4 × 4 pixels. It is fixed before training, from the
 # student's own perturbed images. It writes a patch in the patches' principal axes, and divides each coordinate
-# by $\sqrt{s + \omega}$, where $s$ is its variance and the ridge $\omega$ is 0.01. Let us apply that layer to the
-# six images above, and see how loud the perturbation is beside the picture.
+# by $\sqrt{s + \omega}$, where $s$ is its variance and the ridge $\omega$ is 0.01. One common factor then restores
+# unit variance on average. Let us fit such a layer to the six images above, and see how loud the perturbation is
+# beside the picture.
 
 # %%
 before, after = (torch.tensor(images).float() for images in (originals, originals + changes))
@@ -124,7 +152,7 @@ last = pd.DataFrame(study["ablation"]).map(lambda curves: curves["accuracies"][-
 table(last.rename_axis("Student"), ".1%")
 
 # %% [markdown]
-# **The plain student sits at chance because it never hears the perturbation.** Its training loss stays at
+# **In four epochs the plain student does not hear the perturbation.** Its training loss stays at
 # that of guessing, even under U, where nothing pulls against it. Nine tenths of the perturbation lies on axes
 # with less than a five-hundredth of the largest variance, and
 # [gradient descent reaches such axes late](whitening.ipynb#exercises). Here networks differ from the linear
@@ -132,7 +160,7 @@ table(last.rename_axis("Student"), ".1%")
 #
 # Under R the plain student does learn something: that what looks like a cat is not called a cat. So it
 # falls *below* chance, as Eq L.1 says that it should. Whitening is a short cut, and not a necessity. The
-# published student does not whiten, and in the authors' curves it stays at chance for about 90 epochs.
+# published student does not whiten, and in the authors' curves it too stays below chance for about 90 epochs.
 #
 # ## Teachers that teach less
 #
@@ -178,13 +206,7 @@ plt.show()
 # spectrum.**
 #
 # **The smooth teacher hardly teaches less**, by a gap that one seed cannot resolve. Its spectrum is much like
-# the usual one. Its student starts far faster and then stalls, perhaps because its perturbations are closer to
-# fixed templates: a linear classifier reads their target more often. Nor does a smooth *student* learn
-# less from it.
-
-# %% tags=["hide-input"]
-reading = pd.Series({name: found["linear_reading"] for name, found in study["teachers"].items()})
-table(reading.rename_axis("Teacher").to_frame("A linear classifier reads the target"), ".1%")
+# the usual one. Nor does a smooth *student* learn less from it.
 
 # %% tags=["hide-input"]
 smooth = study["smooth_student"]["accuracies"][-1]
@@ -201,15 +223,38 @@ assert 0.88 < bands["usual"][:5].sum() < 0.92 and study["variance_edges"][4] == 
 assert book_record("whitening-cifar10-jpeg")["variances"]["largest"] > 500 * 0.1
 assert 3.5 < bands["whitened"][:2].sum() / bands["usual"][:2].sum() < 4.5
 assert 0.45 < taught["whitened"] / taught["usual"] < 0.55
-assert losses["whitened"][-1] < losses["usual"][-1] and losses["smooth"][0] < losses["usual"][0]
+assert losses["whitened"][-1] < losses["usual"][-1]
 assert taught["usual"] - taught["whitened, recoloured"] < 0.1 * np.ptp(taught)
-assert abs(taught["smooth"] - taught["usual"]) < 0.02 and reading["smooth"] > reading["usual"]
+assert abs(taught["smooth"] - taught["usual"]) < 0.02
 
 # %% [markdown]
+# ## A longer run
+#
+# With `-p recipe cpu` both networks have seven convolutions. The teacher trains for ten epochs, and the student
+# for nine. The student also gets two aids, which act only when it answers, and use no clean image:
+#
+# - **Muting.** It learnt to lean on the faintest axes, where clean photographs say little. So each coordinate of
+#   a patch is multiplied by $s/(s + 0.003)$, which silences those axes and spares the others.
+# - **Four views.** It averages its logits over the image, its mirror, and a copy of each that is shifted by a pixel.
+
+# %% tags=["hide-input"]
+longer = book_record("cpu-cifar10-jpeg")["runs"][0]
+aided = pd.DataFrame(longer["one_view"]).loc[["plain", "muted"]]
+aided.loc["muted, four views"] = pd.Series(longer["accuracy"])
+assert aided["R"].is_monotonic_increasing and aided.loc["plain", "R"] > accuracy["R"]
+assert aided["R"].diff().idxmax() == "muted" and longer["next_class"]["D"] > 3 * aided["D"].max()
+table(aided.rename_axis("Answers"), ".1%")
+
+# %% [markdown]
+# The longer training gains a little, and muting gains the most. The weights are the same in all three rows, so
+# the student knew more than its plain answers showed. JPEG compression thins the faintest axes, so the gain may
+# differ on the original images, which we have not run. **D remains open at this scale:** even this student
+# answers the next class over three times as often as the true one.
+#
 # So an invisible change does carry the class, to a student that listens in the right directions.
-# [The next chapter](what_teaches.ipynb) asks what kind of feature it carries. The commands
-# `python tools/record.py quick-cifar10-jpeg` and `python tools/photographs.py photographs` make this chapter's
-# records again, in over two hours of one core.
+# [The next chapter](what_teaches.ipynb) asks what kind of feature it carries. To make this chapter's records
+# again, run `python tools/photographs.py photographs`, and `python tools/record.py` with `quick-cifar10-jpeg`,
+# `budgets-cifar10-jpeg` and `cpu-cifar10-jpeg`. Together they take several hours of one core.
 #
 # ## Exercises
 #
@@ -230,8 +275,9 @@ assert abs(taught["smooth"] - taught["usual"]) < 0.02 and reading["smooth"] > re
 # <details><summary>Solution</summary>
 #
 # They differ in what training finds first. Multiplying an input by a gain multiplies its weight's gradient by
-# that gain, and the weight's effect by it again. So the axis with variance $s$ is learnt at a rate proportional
-# to $1/(s + \omega)$. The initial weights and the weight decay are rescaled too. Whitening changes the path and
-# the penalty, and not the family of functions.
+# that gain, and the weight's effect by it again. So the step size on the axis with variance $s$ is proportional
+# to $1/(s + \omega)$, and its weight converges at a rate proportional to $s/(s + \omega)$. That is much the same
+# for every axis above the ridge, where the plain student's rate is proportional to $s$. The initial weights and
+# the weight decay are rescaled too. Whitening changes the path and the penalty, and not the family of functions.
 #
 # </details>

@@ -109,9 +109,10 @@ table(standing.loc[[0, 0.0625, 0.25]].T.rename(columns="ε = {:g}".format), ".1%
 # ## Goh's test
 #
 # Give a student *only* features that are known to be robust. Whatever it then learns from the perturbed set has
-# leaked, so its clean accuracy is a lower bound on the leakage. Goh takes the ten scores of a robust linear
-# model, which keeps at least 80% of its answers under any perturbation of size 0.25. On the sets of Ilyas et al.
-# he finds 23.5% with random targets, and no sign of leakage with deterministic ones.
+# leaked. Its clean accuracy is a lower bound on what robust features *could* teach, and not on what our student
+# takes from them. Goh takes the ten scores of a robust linear model, which keeps at least 80% of its answers
+# under any perturbation of size 0.25. He tests the sets of Ilyas et al., whose random targets are our U. There he
+# finds 23.5%, of the 88% that a full network learns. With deterministic targets he finds no sign of leakage.
 #
 # We do the same with a ridge regression that is just robust enough on the training images, and again with the
 # ten scores of our robust teacher. The student is a linear discriminant on those ten numbers. Its baseline is
@@ -132,14 +133,14 @@ shown = {
 table(pd.DataFrame(shown).rename_axis("Features from"))
 
 # %% [markdown]
-# - **Leakage does not explain R, as far as this test can see.** With either set of features, neither R nor D
-#   beats its baseline by half a point. Any trace of the target is outvoted by the picture.
+# - **Under R and D the test finds no leakage.** With either set of features, neither beats its baseline by half
+#   a point. Any trace of the target is outvoted by the picture.
 # - **But there is a trace.** Under U nothing pulls against it. The linear features then barely clear their
 #   baseline, and the robust teacher's scores give more than half of the test images, which beats student U
-#   itself. Ilyas et al.'s random targets are U. Those scores keep only three answers in four, so they fall a
-#   little short of Goh's standard of robustness.
-# - **The test can find leakage under R.** In the last row the perturbations come from the robust teacher, and
-#   its own scores read them.
+#   itself. Two things may flatter that figure. Those scores keep only three answers in four, a little short
+#   of Goh's standard of robustness. And both teachers started from the same weights.
+# - **Under R the test is weak.** In the last row the perturbations come from the robust teacher. Its own scores
+#   read them, which is the easiest case. The linear features miss even those, so their silence says little.
 #
 # The linear bound is lower than Goh's 23.5%. Our teacher, attack and linear model all differ from his, and we
 # have not found which of them matters.
@@ -158,6 +159,7 @@ for leak in leaks.values():
 assert 0 < linear["perturbed"]["U"] - max(linear["unperturbed"]["U"]) < 0.02
 assert network["perturbed"]["U"] > 0.5 > standing.loc[0, "student U"]
 assert network["perturbed"]["R, robust teacher"] > 0.5
+assert linear["perturbed"]["R, robust teacher"] - max(linear["unperturbed"]["R"]) < 0.005
 assert 0.73 < network["steady"] < 0.77 and linear["steady"] >= 0.8
 
 # %% [markdown]
@@ -360,12 +362,11 @@ assert all(rank["fooled"] < 0 for rank in ranks.values())
 #
 # ## The answer
 #
-# **On photographs the evidence leans towards non-robust features.** Student R gets two images in five, the
-# robust features that we tried explain none of that, and a robust teacher teaches less than half as much.
-# But Goh's test is only a lower bound, and under U it shows that the perturbations do hold a trace that a
-# robust network can read. So an accuracy under U, on its own, would prove little.
+# **On photographs it is not settled.** Student R is brittle, and Goh's test finds no leakage in its lesson.
+# Both are what non-robust features would give. But under R the picture hides a weak trace from that test, and
+# under U a robust network reads one well. So an accuracy under U, on its own, would prove little.
 #
-# **On digits it is not settled.** At $\varepsilon = 2$, R does not need a fragile
+# **Nor is it settled on digits.** At $\varepsilon = 2$, R does not need a fragile
 # teacher: one that is seldom fooled teaches it too. So there R alone is weak evidence for non-robust features.
 # But we have not shown that the features which teach it are robust, and the linear student that learns it
 # is itself fragile.

@@ -95,25 +95,12 @@ class Study:
         axes = self.principal_axes[1]
         return self.with_changes((images - self.x).flatten(1) @ (axes * gains @ axes.T))
 
-    def templates(self, flat: Tensor, targets: Tensor) -> Tensor:
-        return torch.stack([flat[targets == target].mean(dim=0) for target in targets.unique()])
-
-    def linear_reading(self, images: Tensor) -> float:
-        """How often linear discriminants find the target, in a held-out tenth of the set."""
-        (variances, axes), held = self.principal_axes, torch.arange(len(images)) % 10 == 0
-        flat = images.flatten(1) - self.x.flatten(1).mean(dim=0)
-        means = self.templates(flat[~held], self.targets[~held])
-        weights = means @ axes / variances @ axes.T
-        scores = flat[held] @ weights.T - (weights * means).sum(dim=1) / 2
-        return share(scores.argmax(dim=1) == self.targets[held])
-
     def describe(self, teacher: Trained, images: Tensor) -> dict[str, Any]:
         bands = torch.bucketize(self.principal_axes[0], torch.tensor(VARIANCE_EDGES))
         return {
             "teacher": teacher.test_accuracies[-1],
             "fooled": share(predict(teacher.model, images[::10]) == self.targets[::10]),
             "energy_by_variance": bands.bincount(self.energies(images)).tolist(),
-            "linear_reading": self.linear_reading(images),
             "student": curves(self.student(images)),
         }
 
@@ -186,7 +173,7 @@ def under_attack(study: Study) -> dict[str, Any]:
 def robust_linear_model(study: Study) -> nn.Module:
     """Ridge regression, with the least ridge that holds 80% of its training answers in place."""
     (variances, axes), flat = study.principal_axes, study.x.flatten(1)
-    means = study.templates(flat, study.y) - flat.mean(dim=0)
+    means = torch.stack([flat[study.y == y].mean(dim=0) for y in range(10)]) - flat.mean(dim=0)
     layer = nn.Linear(*means.shape[::-1]).requires_grad_(False)
     model = nn.Sequential(nn.Flatten(), layer)
     for ridge in (0.1, 0.3, 1, 3, 10, 30, 100):
