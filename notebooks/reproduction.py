@@ -151,7 +151,7 @@ assert means["R"].is_monotonic_increasing and means["D"].is_monotonic_increasing
 # `python tools/record.py NAME` rewrites the record `NAME`. A recipe marked "not run" is filled in the
 # same way, by `paper-mnist` and so on, on a machine with a GPU. The JPEG copy belongs in
 # `data/cifar10-jpeg/`. Minutes are clock time for the teacher, one attack and student R, on one thread
-# while the other core was busy. They are the median over the seeds.
+# of a machine that was doing other work too. They are the median over the seeds.
 
 # %% tags=["hide-input"]
 sources = {}

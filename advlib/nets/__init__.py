@@ -9,7 +9,7 @@ from functools import partial
 
 from torch import nn
 
-from advlib.nets.layers import Shape, Standardise
+from advlib.nets.layers import GlobalAverage, Residual, Shape, Standardise
 from advlib.nets.patchnets import (
     DEEP,
     WhitenPatches,
@@ -21,7 +21,17 @@ from advlib.nets.patchnets import (
 )
 from advlib.nets.standard import cnn, convnet, linear, mlp, resnet, wide_resnet_28_10
 
-__all__ = ["NETWORKS", "Factory", "Shape", "Standardise", "WhitenPatches", "patchnet"]
+# A pickled network may name its layers by this module.
+__all__ = [
+    "NETWORKS",
+    "Factory",
+    "GlobalAverage",
+    "Residual",
+    "Shape",
+    "Standardise",
+    "WhitenPatches",
+    "patchnet",
+]
 
 Factory = Callable[[Shape, int], nn.Module]
 
