@@ -108,7 +108,7 @@ print(f"Joined by straight lines, the two cross at a budget of about {crossing:.
 #
 # ## What the student needs
 #
-# To learn R from photographs, [a linear student](whitening.ipynb) must *whiten*. They vary hugely along a few
+# To learn R here, [a linear student](whitening.ipynb) must *whiten*. Photographs vary hugely along a few
 # directions, and a plain student hears little else. Whitening turns up the faint directions, where the
 # perturbation has a fair share.
 #
@@ -231,7 +231,7 @@ assert abs(taught["smooth"] - taught["usual"]) < 0.02
 # ## A longer run
 #
 # With `-p recipe cpu` both networks have seven convolutions. The teacher trains for ten epochs, and the student
-# for nine. The student also gets two aids, which act only when it answers, and use no clean image:
+# for nine. The student also gets two aids, which act only when it answers:
 #
 # - **Muting.** It learnt to lean on the faintest axes, where clean photographs say little. So each coordinate of
 #   a patch is multiplied by $s/(s + 0.003)$, which silences those axes and spares the others.
@@ -246,7 +246,7 @@ assert aided["R"].diff().idxmax() == "muted" and longer["next_class"]["D"] > 3 *
 table(aided.rename_axis("Answers"), ".1%")
 
 # %% [markdown]
-# The longer training gains a little, and muting gains the most. The weights are the same in all three rows, so
+# Depth and longer training gain five points on R, and muting gains more. The weights are the same in all three rows, so
 # the student knew more than its plain answers showed. JPEG compression thins the faintest axes, so the gain may
 # differ on the original images, which we have not run. **D remains open at this scale:** even this student
 # answers the next class over three times as often as the true one.
