@@ -115,8 +115,10 @@ def main() -> None:
         cell = replace(cell, data_dir=options.data_dir, run_dir=options.run_dir)
         result = run_experiment(cell)
         extra: dict[str, Any] = {}
-        extra |= {"transfer": transfer(cell, result)} if options.name == "transfer" else {}
-        extra |= {"next_class": next_class(result)} if "D" in result.networks else {}
+        if options.name == "transfer":
+            extra["transfer"] = transfer(cell, result)
+        if "D" in result.networks:
+            extra["next_class"] = next_class(result)
         if result.plan.student_arch == "patchnet-deep-student":
             extra["one_view"] = {name: plain_answers(result, name) for name in cell.students}
         runs.append(portable(result.record) | extra)
