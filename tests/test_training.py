@@ -64,7 +64,7 @@ def test_a_committees_members_learn_from_their_own_images_and_answer_together():
     logits = model(x)
     assert torch.equal(logits[:5], first(x[:5])) and torch.equal(logits[5:], second(x[5:]))
     model.eval()
-    torch.testing.assert_close(model(x), (first(x) + second(x)) / 2)
+    torch.testing.assert_close(model(x), (first(x) + 3 * second(x)) / 4)
 
 
 def test_four_views_are_averaged_outside_training():

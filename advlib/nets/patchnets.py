@@ -63,13 +63,18 @@ class WhitenPatches(nn.Module):
 
 
 class Committee(nn.ModuleList):
-    """Each member learns alone, from its own part of every batch. They answer by their mean."""
+    """Members learn alone, each from its own part of every batch. Their logits then vote."""
+
+    def __init__(self, members: list[nn.Module], votes: list[float]) -> None:
+        super().__init__(members)
+        self.votes = votes
 
     def forward(self, images: Tensor) -> Tensor:
         if self.training:
             parts = zip(self, images.tensor_split(len(self)), strict=True)
             return torch.cat([member(part) for member, part in parts])
-        return torch.stack([member(images) for member in self]).mean(dim=0)
+        ballots = [vote * member(images) for member, vote in zip(self, self.votes, strict=True)]
+        return torch.stack(ballots).sum(dim=0)
 
 
 class FourViews(nn.Module):
@@ -147,4 +152,5 @@ def slim_patchnet(shape: Shape, classes: int) -> nn.Module:
 
 def patchnet_pair(shape: Shape, classes: int) -> nn.Module:
     """The dense and the slim network. As students of digits, they go wrong on different classes."""
-    return Committee([dense_patchnet(shape, classes), slim_patchnet(shape, classes)])
+    members = [dense_patchnet(shape, classes), slim_patchnet(shape, classes)]
+    return Committee(members, votes=[0.25, 0.75])  # the slim one learns more of D
