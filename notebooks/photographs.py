@@ -14,8 +14,8 @@
 # perturbed image looks like the original. **Can a change that nobody sees carry the class? And what does a
 # student need in order to hear it?**
 #
-# The experiment is *published*. All that we say of networks here is *observed*, in one seed, on a
-# [JPEG copy](reproduction.ipynb#beside-the-published-figures) of CIFAR-10. The runs are too long for a
+# The experiment is *published*. All that we say of networks here is *observed*, on a
+# [JPEG copy](reproduction.ipynb#beside-the-published-figures) of CIFAR-10, and in one seed unless a spread is given. The runs are too long for a
 # chapter, so their results are read from records.
 
 # %% tags=["hide-cell"]
@@ -34,11 +34,12 @@ from advlib.experiments.students import LABELS
 from advlib.nets import WhitenPatches
 from advlib.presentation.experiment_plots import plot_changes
 from advlib.presentation.style import BLUE, GREEN, GREY, ORANGE, RED, use_book_style
-from advlib.presentation.tables import table
+from advlib.presentation.tables import mean_and_spread, table
 from advlib.records import book_record
 
 use_book_style()
-study, run = book_record("photographs"), book_record("quick-cifar10-jpeg")["runs"][0]
+study, seeds = book_record("photographs"), book_record("quick-cifar10-jpeg")["runs"]
+run = seeds[0]
 examples = pd.DataFrame(study["examples"])
 originals = np.reshape(examples["original"].tolist(), (-1, 3, 32, 32)) / 255
 changes = np.reshape(examples["change"].tolist(), originals.shape) / 25500
@@ -65,20 +66,25 @@ print(f"The median value moves by {255 * np.median(np.abs(changes)):.1f} of its 
 # ```
 
 # %% tags=["hide-input"]
-scores = pd.DataFrame({"Ours": run["accuracy"], "Published": published_accuracy("cifar10")})
-table(scores.loc[list(LABELS)].rename(LABELS).rename_axis("Clean test accuracy"), ".1%")
+by_seed = pd.DataFrame(seed["accuracy"] for seed in seeds)[list(LABELS)]
+published = {name: f"{100 * share:.1f}" for name, share in published_accuracy("cifar10").items()}
+ours = {name: mean_and_spread(shares.dropna()) for name, shares in by_seed.items()}
+scores = pd.DataFrame({"Ours": ours, "Published": published})
+table(scores.rename(LABELS).rename_axis("Clean test accuracy, %"))
 
 # %% tags=["hide-input"]
 accuracy = run["accuracy"]
-assert 0.38 < accuracy["R"] < 0.42 and max(accuracy["shuffled"], accuracy["no_perturbation"]) < 0.01
+assert round(by_seed["R"].mean(), 2) == 0.38 and by_seed["R"].idxmax() == 0 and len(seeds) == 3
+assert max(accuracy["shuffled"], accuracy["no_perturbation"]) < 0.01
 assert accuracy["D"] < 0.13 < 0.5 < run["next_class"]["D"] and accuracy["U"] > accuracy["R"]
 print(f"The attack gives {run['attack_success']['R']:.1%} of R's images their target.")
 print(f"Student D answers {run['next_class']['D']:.1%} of the clean images with the next class.")
 
 # %% [markdown]
-# **The invisible change teaches.** Student R never saw a right label, and gets two test images in five. Its
+# **The invisible change teaches.** Student R never saw a right label, and gets three test images in eight. Its
 # controls, with the same labels, get fewer than one in a hundred. The published students are far larger and
-# train fifty times as long.
+# train fifty times as long. The spreads are standard deviations over three seeds. The rest of the chapter varies
+# the first seed's run, whose R happens to be the highest.
 #
 # Under D the picture still outvotes the perturbation, and most answers are the next class. How large must the
 # budget be for the perturbation to win?
@@ -246,7 +252,7 @@ assert aided["R"].diff().idxmax() == "muted" and longer["next_class"]["D"] > 3 *
 table(aided.rename_axis("Answers"), ".1%")
 
 # %% [markdown]
-# Depth and longer training gain five points on R, and muting gains more. The weights are the same in all three rows, so
+# Depth and longer training gain five points on R in this seed, and muting gains more. The weights are the same in all three rows, so
 # the student knew more than its plain answers showed. JPEG compression thins the faintest axes, so the gain may
 # differ on the original images, which we have not run. **D remains open at this scale:** even this student
 # answers the next class over three times as often as the true one.

@@ -22,7 +22,7 @@ import matplotlib.pyplot as plt
 import pandas as pd
 
 from advlib.experiments.collect import recorded_table
-from advlib.experiments.published import published_accuracy
+from advlib.experiments.published import ILYAS_ET_AL, published_accuracy
 from advlib.presentation.style import use_book_style
 from advlib.presentation.sweep_plots import plot_sweep
 from advlib.presentation.tables import mean_and_spread, table
@@ -38,25 +38,26 @@ use_book_style()
 
 # %% tags=["hide-input"]
 NETWORKS = {"clean": "Teacher", "R": "R", "D": "D"}
+TITLES = {"mnist": "MNIST", "fashion-mnist": "Fashion-MNIST", "cifar10": "CIFAR-10"}
 RECORDS = {
-    ("mnist", "MNIST"): {
+    "mnist": {
         "paper-mnist": "`paper`",
         "cpu-mnist": "`cpu`",
         "quick": "`quick`, 4,000 images",
     },
-    ("fashion-mnist", "Fashion-MNIST"): {
+    "fashion-mnist": {
         "paper-fashion-mnist": "`paper`",
         "cpu-fashion-mnist": "`cpu`",
     },
-    ("cifar10", "CIFAR-10"): {
+    "cifar10": {
         "paper-cifar10": "`paper`",
         "cpu-cifar10-jpeg": "`cpu`, JPEG copy",
         "quick-cifar10-jpeg": "`quick`, JPEG copy",
     },
 }
 rows, shown = {}, {}
-for (dataset, title), names in RECORDS.items():
-    published = published_accuracy(dataset)
+for dataset, names in RECORDS.items():
+    title, published = TITLES[dataset], published_accuracy(dataset)
     rows[f"**{title}**, published"] = [f"{100 * published[n]:.1f}" for n in NETWORKS]
     for name, recipe in names.items():
         if record_file(name).is_file():
@@ -73,7 +74,11 @@ for (dataset, title), names in RECORDS.items():
                 rows[f"{label}, plain answers"] = [None, *plain]
         else:
             rows[f"{title}, {recipe}"] = ["not run", None, None]
-rows["CIFAR-10, Ilyas et al."] = [None, "63.3 (U)", "43.7"]
+rows["CIFAR-10, Ilyas et al."] = [
+    None,
+    f"{100 * ILYAS_ET_AL['U']:.1f} (U)",
+    f"{100 * ILYAS_ET_AL['D']:.1f}",
+]
 table(pd.DataFrame(rows.values(), list(rows), NETWORKS.values()), markdown=True)
 
 # %% tags=["remove-cell"]
@@ -84,7 +89,8 @@ mnist, fashion, cifar = map(published_accuracy, ("mnist", "fashion-mnist", "cifa
 assert ours["mnist", "R"] > mnist["R"] and 0 < mnist["D"] - ours["mnist", "D"] < 0.02
 assert all(ours["fashion-mnist", network] > fashion[network] for network in NETWORKS)
 assert 0.5 < ours["cifar10-jpeg", "R"] < cifar["R"] and ours["cifar10-jpeg", "D"] < cifar["D"] / 2
-assert 0.45 < book_record("quick-cifar10-jpeg")["runs"][0]["accuracy"]["R"] / cifar["R"] < 0.55
+quick = recorded_table("quick-cifar10-jpeg").groupby("network")["accuracy"].mean()
+assert 0.45 < quick["R"] / cifar["R"] < 0.55
 
 # %% [markdown]
 # - **MNIST: `cpu` passes the published R, and comes within two points of D.** Its student is a pair of small
@@ -111,12 +117,13 @@ assert 0.45 < book_record("quick-cifar10-jpeg")["runs"][0]["accuracy"]["R"] / ci
 #
 # Is it the perturbations that teach? The controls keep student R's wrong labels, and either leave the images
 # alone or shuffle the perturbations among them. This is one seed of the cheapest recipe, `quick`, on each
-# whole data set.
+# whole data set, with CIFAR-10 as its JPEG copy.
 
 # %% tags=["hide-input"]
-TITLES = {"mnist": "MNIST", "fashion-mnist": "Fashion-MNIST", "cifar10-jpeg": "CIFAR-10, JPEG copy"}
+cheapest = ("quick-mnist", "quick-fashion-mnist", "quick-cifar10-jpeg")
 controls = {
-    title: book_record(f"quick-{name}")["runs"][0]["accuracy"] for name, title in TITLES.items()
+    title: book_record(name)["runs"][0]["accuracy"]
+    for title, name in zip(TITLES.values(), cheapest, strict=True)
 }
 COLUMNS = {"R": "R", "no_perturbation": "Unperturbed", "shuffled": "Shuffled"}
 controls = 100 * pd.DataFrame(controls).T[list(COLUMNS)].rename(columns=COLUMNS)

@@ -13,6 +13,8 @@ _R_AND_D = {
     "fashion-mnist": {"l2": (0.549, 0.253), "linf": (0.61, 0.23), "l0": (0.10, 0.01)},
     "cifar10": {"l2": (0.771, 0.428), "linf": (0.77, 0.52), "l0": (0.55, 0.17)},
 }
+# Ilyas et al., Table 1, for CIFAR-10 at the same L2 budget. Their random targets are our U.
+ILYAS_ET_AL = {"U": 0.633, "D": 0.437}
 
 
 def published_accuracy(
