@@ -13,7 +13,6 @@ from torch import Tensor, nn
 
 from advlib import checks
 from advlib.classifier import class_scores, logits_of
-from advlib.replay import Replayed
 from advlib.seeds import generator, seeded
 
 # A batch loss this many times the untrained network's has blown up, even if it is still finite.
@@ -100,13 +99,11 @@ def train(
     *,
     progress: Progress | None = None,
     perturb: Callable[[Tensor, Tensor], Tensor] | None = None,
-    replay: bool = False,
 ) -> Iterator[Progress]:
     """Train ``model`` in place, and yield the progress after each epoch.
 
     An epoch's randomness depends only on ``seed`` and its number, so a run that goes on from a
     saved ``progress`` ends with the same weights. ``perturb`` replaces each batch of inputs.
-    With ``replay``, a GPU runs the passes as a graph: see :class:`Replayed` for what that needs.
     """
     progress = progress or Progress()
     parameters = {name: p for name, p in model.named_parameters() if p.requires_grad}
@@ -115,15 +112,6 @@ def train(
     mixed = partial(torch.autocast, x.device.type, torch.bfloat16)
     arithmetic = nullcontext if training.autocast == "none" else mixed
 
-    def passes(inputs: Tensor, labels: Tensor) -> tuple[Tensor, int, list[Tensor | None]]:
-        with arithmetic():
-            logits = class_scores(logits_of(model(inputs)), len(labels))
-            loss = F.cross_entropy(logits, labels)
-        optimiser.zero_grad()
-        loss.backward()
-        return loss.detach(), logits.shape[1], [p.grad for p in parameters.values()]
-
-    run_passes = Replayed(passes, x.device) if replay and x.is_cuda else passes
     for epoch in range(len(progress.losses), training.epochs):
         draws = generator(seed, f"batches of epoch {epoch}")
         order = torch.randperm(len(x), generator=draws).to(x.device)
@@ -136,12 +124,15 @@ def train(
             for step, batch in enumerate(order.tensor_split(batches)):
                 inputs, labels = shown.index_select(0, batch), y[batch]
                 inputs = perturb(inputs, labels) if perturb else inputs
-                losses[step], classes, gradients = run_passes(inputs, labels)
-                for parameter, gradient in zip(parameters.values(), gradients, strict=True):
-                    parameter.grad = gradient  # each graph writes to tensors of its own
+                with arithmetic():
+                    logits = class_scores(logits_of(model(inputs)), len(batch))
+                    loss = F.cross_entropy(logits, labels)
                 optimiser.param_groups[0]["lr"] = rates[step]
+                optimiser.zero_grad()
+                loss.backward()
                 optimiser.step()
-        untrained = max(math.log(classes), (progress.losses or [float(losses[0])])[0])
+                losses[step] = loss.detach()
+        untrained = max(math.log(logits.shape[1]), (progress.losses or [float(losses[0])])[0])
         weights_are_finite = all(p.isfinite().all() for p in parameters.values())
         if not (losses.max() <= BLOW_UP * untrained and weights_are_finite):
             raise Diverged(

@@ -7,7 +7,6 @@ import shlex
 import sys
 import tempfile
 import time
-from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from multiprocessing import get_context
@@ -20,7 +19,6 @@ from torch import Tensor, nn
 from torch.utils.data import DataLoader, TensorDataset
 
 from advlib import Settings, hardware, run_experiment
-from advlib.experiments.flags import repeatable
 from advlib.nets import NETWORKS
 from advlib.records import provenance
 from advlib.training import Training, train
@@ -31,11 +29,9 @@ CASES = {
     "mlp": (8192, DIGIT, "none"),
     "cnn": (4096, DIGIT, "none"),
     "resnet": (2048, DIGIT, "none"),
-    "convnet": (256, DIGIT, "none"),
     "patchnet": (2048, PHOTOGRAPH, "shift-flip"),
     "patchnet-deep": (1024, PHOTOGRAPH, "shift-flip"),
 }
-GPU_IMAGES, REPEATS = 8192, 5
 
 
 def textbook_epoch(model: nn.Module, x: Tensor, y: Tensor) -> None:
@@ -47,41 +43,30 @@ def textbook_epoch(model: nn.Module, x: Tensor, y: Tensor) -> None:
 
 
 def passes_alone(model: nn.Module, x: Tensor, y: Tensor) -> None:
-    """Forward and backward passes, with no gathering of batches and no update."""
+    """The floor: forward and backward passes, with no gathering of batches and no update."""
     for images, labels in zip(x.split(128), y.split(128), strict=True):
         model.zero_grad()
         F.cross_entropy(model(images), labels).backward()
 
 
-@repeatable()
-def training_loops(arch: str, device: torch.device) -> dict[str, dict[str, float]]:
-    _, shape, augment = CASES[arch]
-    count = epoch_size(arch, device)
-    x, y = torch.rand(count, *shape, device=device), torch.arange(count, device=device) % 10
+def advlib_epoch(model: nn.Module, x: Tensor, y: Tensor, **training: str) -> None:
+    list(train(model, x, y, Training(1, 0.01, **training), seed=0))
 
-    def fresh() -> nn.Module:
-        return NETWORKS[arch](shape, 10).to(device)
 
-    def advlib_epoch(replay: bool = True, autocast: str = "none") -> Callable[[], object]:
-        training = Training(1 + REPEATS, 0.01, augment=augment, autocast=autocast)
-        model = hardware.channels_last(fresh())
-        return partial(next, train(model, x, y, training, seed=0, replay=replay))
-
+def training_loops(arch: str) -> dict[str, dict[str, float]]:
+    count, shape, augment = CASES[arch]
+    x, y = torch.rand(count, *shape), torch.arange(count) % 10
+    fresh = partial(NETWORKS[arch], shape, 10)
+    ours = partial(advlib_epoch, hardware.channels_last(fresh()), x, y, augment=augment)
     jobs = {
         "textbook": partial(textbook_epoch, fresh(), x, y),
-        "advlib": advlib_epoch(),
+        "advlib": ours,
         "passes alone": partial(passes_alone, hardware.channels_last(fresh()), x, y),
     }
-    if x.is_cuda:
-        jobs["advlib, no graph"] = advlib_epoch(replay=False)
-    if hardware.has_fast_bf16(device):
-        jobs["advlib, bfloat16"] = advlib_epoch(autocast="bfloat16")
+    if hardware.has_fast_bf16(x.device):
+        jobs["advlib, bfloat16"] = partial(ours, autocast="bfloat16")
     in_turns(jobs, 1)  # warm-up
-    return in_turns(jobs, REPEATS)
-
-
-def epoch_size(arch: str, device: torch.device) -> int:
-    return GPU_IMAGES if device.type == "cuda" else CASES[arch][0]
+    return in_turns(jobs, 5)
 
 
 def run_cost(count: int) -> dict[str, float]:
@@ -105,16 +90,15 @@ def run_cost(count: int) -> dict[str, float]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--out", type=Path, default=Path("runs/experiment-benchmark.json"))
-    parser.add_argument("--device", default="cpu")
     options, started = parser.parse_args(), time.perf_counter()
-    device = hardware.check_device(options.device)
-    with repeatable():
-        found = {"machine": hardware.describe(device)}
-    if device.type == "cpu":
-        with ProcessPoolExecutor(1, get_context("spawn"), max_tasks_per_child=1) as fresh_process:
-            found["growth"] = {n: fresh_process.submit(run_cost, n).result() for n in (5000, 50000)}
-    found["images"] = {arch: epoch_size(arch, device) for arch in CASES}
-    found["training"] = {arch: training_loops(arch, device) for arch in CASES}
+    with ProcessPoolExecutor(1, get_context("spawn"), max_tasks_per_child=1) as fresh_process:
+        growth = {count: fresh_process.submit(run_cost, count).result() for count in (5000, 50000)}
+    found = {
+        "machine": hardware.describe(torch.device("cpu")),
+        "images": {arch: case[0] for arch, case in CASES.items()},
+        "training": {arch: training_loops(arch) for arch in CASES},
+        "growth": growth,
+    }
     text = json.dumps(provenance(shlex.join(["python", *sys.argv]), started) | found)
     options.out.parent.mkdir(parents=True, exist_ok=True)
     options.out.write_text(text + "\n")

@@ -1,7 +1,5 @@
 """The networks, their tuned copies, and the training loop."""
 
-from functools import partial
-
 import numpy as np
 import pytest
 import torch
@@ -9,9 +7,7 @@ import torch.nn.functional as F
 from torch import nn
 from torch.utils.flop_counter import FlopCounterMode
 
-from advlib import Attack
-from advlib.experiments.flags import repeatable
-from advlib.hardware import channels_last, tuned_copy
+from advlib.hardware import tuned_copy
 from advlib.nets import NETWORKS, WhitenPatches
 from advlib.nets.patchnets import FourViews
 from advlib.training import Diverged, Training, augmented, learning_rates, train
@@ -114,28 +110,6 @@ def test_mixed_precision_whitens_in_float32_and_keeps_float32_weights(device):
     assert seen == [torch.float32, torch.bfloat16] * 6
     assert {p.dtype for p in model.parameters()} == {torch.float32}
     assert progress.losses[-1] < progress.losses[0] / 2
-
-
-@pytest.mark.cuda
-@pytest.mark.parametrize("arch", NETWORKS)
-@pytest.mark.parametrize("attacked", [False, True])
-def test_replayed_training_ends_with_the_same_weights(arch, attacked):
-    more = {"optimiser": "adamw", "autocast": "bfloat16"} if attacked else {}
-    training = Training(3, 0.001, batch_size=8, augment="shift", **more)
-    weights, calls = [], []
-    for replay in (False, True):
-        torch.manual_seed(0)
-        model = channels_last(NETWORKS[arch]((3, 12, 12), 3)).cuda()
-        model.register_forward_hook(
-            lambda net, *_, replay=replay: calls.append(replay) if net.training else None
-        )
-        x, y = torch.rand(30, 3, 12, 12).cuda(), torch.arange(30).cuda() % 3  # batches of 8 and 7
-        attack = partial(Attack(0.1, steps=1).run, model) if attacked else None
-        with repeatable():
-            list(train(model, x, y, training, seed=0, perturb=attack, replay=replay))
-        weights.append(model.state_dict())
-    torch.testing.assert_close(*weights, atol=0, rtol=0)
-    assert calls == [False] * 12 + [True] * 4  # for each size, a warm-up and a recording
 
 
 def test_the_plateau_schedule_waits_ten_epochs():

@@ -12,7 +12,6 @@ from typing import Any
 
 from advlib import Settings, grid, measure, run_experiment
 from advlib.experiments import Result
-from advlib.experiments.fitting import Trained
 from advlib.nets import WhitenPatches
 from advlib.nets.patchnets import FourViews
 from advlib.records import provenance
@@ -33,8 +32,6 @@ def transfer_study() -> list[Settings]:
 
 def experiments(name: str, data_dir: Path) -> list[Settings]:
     both, photographs = {"students": "R,D"}, {"dataset": data_dir / "cifar10-jpeg"}
-    # The authors too compute in 16 bits.
-    paper = {"recipe": "paper", "autocast": "bfloat16", "precision": "bfloat16", **both}
     return {
         "quick": lambda: grid(eps=2, seed=THREE),
         "budgets": lambda: grid(eps=[0, 0.5, 1, 2, 4], seed=FIVE, **both),
@@ -51,9 +48,9 @@ def experiments(name: str, data_dir: Path) -> list[Settings]:
         ],
         "budgets-cifar10-jpeg": lambda: grid(**photographs, eps=[0, 0.5, 1, 1.5], students="D"),
         "cpu-cifar10-jpeg": lambda: grid(recipe="cpu", **photographs, **both),
-        "paper-mnist": lambda: grid(dataset="mnist", **paper),
-        "paper-fashion-mnist": lambda: grid(dataset="fashion-mnist", **paper),
-        "paper-cifar10": lambda: grid(dataset="cifar10", **paper),
+        "paper-mnist": lambda: grid(recipe="paper", dataset="mnist", **both),
+        "paper-fashion-mnist": lambda: grid(recipe="paper", dataset="fashion-mnist", **both),
+        "paper-cifar10": lambda: grid(recipe="paper", dataset="cifar10", **both),
         "noise-mnist": lambda: grid(
             dataset="mnist",
             base="noise",
@@ -92,11 +89,6 @@ def next_class(result: Result) -> dict[str, float]:
     return {"D": int(hits.sum()) / len(hits)}
 
 
-def curves(network: Trained) -> dict[str, list[float]]:
-    losses = [round(loss, 4) for loss in network.losses]
-    return {"losses": losses, "accuracies": network.test_accuracies}
-
-
 def portable(record: dict[str, Any]) -> dict[str, Any]:
     """Drop the paths, which belong to one machine."""
     settings = {k: v for k, v in record["settings"].items() if not k.endswith("_dir")}
@@ -124,13 +116,11 @@ def main() -> None:
         cell = replace(cell, data_dir=options.data_dir, run_dir=options.run_dir)
         result = run_experiment(cell)
         extra: dict[str, Any] = {}
-        if cell.recipe == "paper":
-            extra["curves"] = {name: curves(network) for name, network in result.networks.items()}
         if options.name == "transfer":
             extra["transfer"] = transfer(cell, result)
         if "D" in result.networks:
             extra["next_class"] = next_class(result)
-        if isinstance(result.networks[result.record["settings"]["students"][0]].model, FourViews):
+        if any(isinstance(network.model, FourViews) for network in result.networks.values()):
             extra["one_view"] = {name: plain_answers(result, name) for name in cell.students}
         runs.append(portable(result.record) | extra)
         print(result.path.parent.name, result.accuracy, flush=True)

@@ -15,7 +15,7 @@ from advlib.experiments.identity import identify, is_plain
 from advlib.experiments.measuring import measure
 from advlib.experiments.perturbing import Attack
 from advlib.experiments.stages import Stage, Work, Workspace, run_stage
-from advlib.nets import NETWORKS, Factory, Standardise, WhitenPatches
+from advlib.nets import Factory, Standardise, WhitenPatches
 from advlib.training import Progress, Training, train
 
 
@@ -98,11 +98,9 @@ def fit(
         info |= state.info
         progress = Progress(info["losses"], state.group("optimiser"))
         attack = partial(adversary.run, model) if adversary else None
-        # Another's network may branch on values, which a replayed graph would get wrong.
-        learn = partial(
-            train, progress=progress, perturb=attack, replay=factory in NETWORKS.values()
-        )
-        for _ in learn(model, inputs, y.to(device), training, seed):
+        for _ in train(
+            model, inputs, y.to(device), training, seed, progress=progress, perturb=attack
+        ):
             tensors = grouped("weights", model.state_dict())
             tensors |= grouped("optimiser", progress.optimiser)
             if watch:
