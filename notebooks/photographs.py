@@ -75,7 +75,7 @@ table(scores.rename(LABELS).rename_axis("Clean test accuracy, %"))
 # %% tags=["hide-input"]
 accuracy = run["accuracy"]
 assert round(by_seed["R"].mean(), 2) == 0.38 and by_seed["R"].idxmax() == 0 and len(seeds) == 3
-assert max(accuracy["shuffled"], accuracy["no_perturbation"]) < 0.01
+assert 0.38 < accuracy["R"] < 0.42 and max(accuracy["shuffled"], accuracy["no_perturbation"]) < 0.01
 assert accuracy["D"] < 0.13 < 0.5 < run["next_class"]["D"] and accuracy["U"] > accuracy["R"]
 print(f"The attack gives {run['attack_success']['R']:.1%} of R's images their target.")
 print(f"Student D answers {run['next_class']['D']:.1%} of the clean images with the next class.")

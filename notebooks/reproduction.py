@@ -91,6 +91,8 @@ assert all(ours["fashion-mnist", network] > fashion[network] for network in NETW
 assert 0.5 < ours["cifar10-jpeg", "R"] < cifar["R"] and ours["cifar10-jpeg", "D"] < cifar["D"] / 2
 quick = recorded_table("quick-cifar10-jpeg").groupby("network")["accuracy"].mean()
 assert 0.45 < quick["R"] / cifar["R"] < 0.55
+assert max(quick["shuffled"], quick["no_perturbation"]) < 0.01
+assert 0.1 < quick["D"] < 0.13
 
 # %% [markdown]
 # - **MNIST: both students of `cpu` exceed the published figures.** Each is a pair of small networks, where the
