@@ -64,7 +64,7 @@ class WhitenPatches(nn.Module):
     the directions in which images hardly vary, and that is where small perturbations show.
 
     In evaluation mode each is also multiplied by ``eigenvalue / (eigenvalue + mute)``. A student
-    learns to lean on the faintest directions, and in clean images those hold little but noise.
+    learns to rely on the faintest directions, and in clean images those hold little but noise.
     """
 
     SIDE, STRIDE, MOST_PIXELS = 4, 2, 2**22
@@ -296,14 +296,16 @@ slim_patchnet = partial(patchnet, ridge=3.0, blocks=(32, 48, "pool", 96, "pool",
 PATCHNETS: dict[str, Factory] = {
     "patchnet": partial(patchnet, ridge=0.1),
     "patchnet-whitened": partial(patchnet, ridge=0.01),
+    "patchnet-fully-whitened": partial(patchnet, ridge=0.001),
     "patchnet-slim": slim_patchnet,
     "patchnet-dense": dense_patchnet,
     "patchnet-pair": patchnet_pair,
     "patchnet-deep": partial(patchnet, ridge=0.3, blocks=DEEP),
-    "patchnet-deep-whitened": partial(patchnet, ridge=0.005, blocks=DEEP),
+    "patchnet-deep-whitened": partial(patchnet, ridge=0.01, blocks=DEEP),
+    "patchnet-deep-fully-whitened": partial(patchnet, ridge=0.001, blocks=DEEP),
     "patchnet-deep-student": deep_student,
-    "patchnet-wide": partial(patchnet, ridge=0.3, blocks=WIDE),
-    "patchnet-wide-whitened": partial(patchnet, ridge=0.005, blocks=WIDE),
+    "patchnet-wide-whitened": partial(patchnet, ridge=0.01, blocks=WIDE),
+    "patchnet-wide-fully-whitened": partial(patchnet, ridge=0.001, blocks=WIDE),
 }
 NETWORKS: dict[str, Factory] = {
     "linear": linear,

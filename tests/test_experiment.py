@@ -278,7 +278,17 @@ def test_no_default_mirrors_or_shifts_images_of_your_own(tmp_path, recipe):
     assert result.accuracy["clean"] == 1
     assert result.plan.teacher.augment == result.plan.student.augment == "none"
     assert not isinstance(result.networks["U"].model, FourViews)
-    assert plan_for("cifar10", recipe=recipe).student.augment == "shift-flip"
+    assert plan_for("cifar10", recipe=recipe).teacher.augment == "shift-flip"
+
+
+def test_the_students_noise_never_hides_a_small_perturbation():
+    def noise(side=32, **settings):
+        return make_plan(Settings(**settings), "tensors", (1000, 3, side, side)).student.noise
+
+    assert noise() == noise(eps=4) == noise(norm="linf") == noise(norm="l0") == 0.02
+    assert noise(eps=0.25) == noise(side=64) == pytest.approx(0.01, rel=0.02)
+    assert noise(eps=0) == noise(student_arch="cnn") == 0
+    assert noise(eps=0.01, student_noise=0.5) == 0.5
 
 
 def test_the_name_of_a_network_of_your_own_carries_no_meaning():

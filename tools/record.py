@@ -10,13 +10,17 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from torch import Tensor
+
 from advlib import Settings, grid, measure, run_experiment
 from advlib.experiments import Result
-from advlib.nets import FourViews, WhitenPatches
+from advlib.experiments.recipes import RECIPE_TABLE
+from advlib.nets import Ensemble, FourViews, WhitenPatches
 from advlib.records import provenance
 
 BOOK_RESULTS = Path(__file__).parents[1] / "book" / "results"
 THREE, FIVE = range(3), range(5)
+MUTE = 0.003  # that of patchnet-deep-student
 TRIAL = {"samples": 20, "test_samples": 10, "epochs": 1, "steps": 1}
 
 
@@ -30,10 +34,29 @@ def transfer_study() -> list[Settings]:
     ]
 
 
-def photographs(dataset: object, **settings: Any) -> list[Settings]:
+def photographs(dataset: object, recipe: str = "quick", **settings: Any) -> list[Settings]:
     """A folder of CIFAR-10's images is augmented as the named data set is."""
-    augmented = {"teacher_augment": "shift-flip", "student_augment": "shift-flip"}
-    return grid(dataset=dataset, **augmented | {"students": "R,D"} | settings)
+    usual = RECIPE_TABLE[recipe]["cifar10"]
+    augmented = {"teacher_augment": usual.teacher.augment, "student_augment": usual.student.augment}
+    return grid(dataset=dataset, recipe=recipe, **augmented | {"students": "R,D"} | settings)
+
+
+def scales(cifar: str) -> list[Settings]:
+    """Runs cheaper than `quick`, and then its teacher and its student grown one at a time."""
+    large = RECIPE_TABLE["cpu"]["cifar10"]
+    small = RECIPE_TABLE["quick"]["cifar10"]
+
+    def taken(role: str) -> dict[str, Any]:
+        training = getattr(small, role)
+        return {f"{role}_{n}": getattr(training, n) for n in ("epochs", "lr", "weight_decay")}
+
+    small_teacher = {"arch": small.arch, "steps": small.steps} | taken("teacher")
+    return [
+        *photographs(cifar, teacher_epochs=1, student_epochs=1, steps=1),
+        *photographs(cifar, teacher_epochs=2, student_epochs=2, steps=2),
+        *photographs(cifar, "cpu", student_arch=small.student_arch, **taken("student")),
+        *photographs(cifar, "cpu", student_arch=large.student_arch, **small_teacher),
+    ]
 
 
 def experiments(name: str, data_dir: Path, cifar: str) -> list[Settings]:
@@ -48,23 +71,19 @@ def experiments(name: str, data_dir: Path, cifar: str) -> list[Settings]:
         "cpu-fashion-mnist": lambda: grid(
             recipe="cpu", dataset="fashion-mnist", seed=THREE, **both
         ),
-        "quick-cifar10-jpeg": lambda: [
-            *photographs(data_dir / "cifar10-jpeg", students="R,D,U,no_perturbation,shuffled"),
-            *photographs(data_dir / "cifar10-jpeg", seed=[1, 2]),
+        "quick-cifar10": lambda: photographs(cifar, seed=THREE, **controlled),
+        "quick-cifar10-jpeg": lambda: photographs(data_dir / "cifar10-jpeg", **controlled),
+        "budgets-cifar10": lambda: photographs(cifar, eps=[0, 0.5, 1], students="D"),
+        "cpu-cifar10": lambda: [
+            *photographs(cifar, "cpu", **controlled),
+            *photographs(cifar, "cpu", seed=[1, 2]),
         ],
-        "budgets-cifar10-jpeg": lambda: photographs(
-            data_dir / "cifar10-jpeg", eps=[0, 0.5, 1, 1.5], students="D"
-        ),
-        "cpu-cifar10-jpeg": lambda: photographs(
-            data_dir / "cifar10-jpeg", recipe="cpu", student_arch="patchnet-deep-student"
-        ),
-        "gpu-scales": lambda: photographs(cifar, recipe=["quick", "cpu"]),
-        "gpu-cifar10": lambda: photographs(cifar, recipe="gpu", **controlled),
+        "scales-cifar10": lambda: scales(cifar),
+        "gpu-scales": lambda: photographs(cifar) + photographs(cifar, "cpu"),
+        "gpu-cifar10": lambda: photographs(cifar, "gpu", **controlled),
         "paper-mnist": lambda: grid(recipe="paper", dataset="mnist", **both),
         "paper-fashion-mnist": lambda: grid(recipe="paper", dataset="fashion-mnist", **both),
-        "paper-cifar10": lambda: photographs(
-            cifar, recipe="paper", teacher_augment="crop-flip", student_augment="crop-flip"
-        ),
+        "paper-cifar10": lambda: photographs(cifar, "paper"),
         "noise-mnist": lambda: grid(
             dataset="mnist",
             base="noise",
@@ -86,21 +105,27 @@ def transfer(cell: Settings, result: Result) -> dict[str, float]:
     }
 
 
-def plain_answers(result: Result, student: str) -> dict[str, float]:
-    """What a student that answers muted, and from four views, scores without those aids."""
+def shares(answers: Tensor, result: Result) -> dict[str, float]:
+    """How often the answers to the clean test images are the true class, and the next one."""
     assert result.data
+    steps = (answers - result.data.y_test) % len(result.data.classes)
+    return {name: int((steps == n).sum()) / len(steps) for n, name in enumerate(("true", "next"))}
+
+
+def other_answers(result: Result, student: str) -> dict[str, dict[str, float]]:
+    """What the same weights score if the student answers in another way."""
+    assert result.data
+    model, ways = deepcopy(result.networks[student].model), {}
+    if isinstance(model, Ensemble):
+        ways["equal shares"] = Ensemble(list(model), [1 / len(model)] * len(model))
+    elif isinstance(layer := next(model.children()), WhitenPatches) and result.data.shape[0] == 3:
+        muted = WhitenPatches(3, layer.ridge, MUTE)
+        muted.fit(result.perturbed(student).images)
+        layer.mute = MUTE
+        layer.gains.copy_(muted.gains)
+        ways = {"muted": model, "muted, four views": FourViews(model)}
     tests = result.data.x_test, result.data.y_test
-    model = deepcopy(result.networks[student].model.get_submodule("network"))
-    muted = measure(model, *tests).accuracy
-    next(layer for layer in model.modules() if isinstance(layer, WhitenPatches)).mute = 0
-    return {"muted": muted, "plain": measure(model, *tests).accuracy}
-
-
-def next_class(result: Result) -> dict[str, float]:
-    """How often student D answers a clean image as its labels say, with the next class."""
-    student, classes = result.networks["D"], len(result.data.classes)
-    hits = student.predictions == (student.labels + 1) % classes
-    return {"D": int(hits.sum()) / len(hits)}
+    return {way: shares(measure(net, *tests).predictions, result) for way, net in ways.items()}
 
 
 def portable(record: dict[str, Any]) -> dict[str, Any]:
@@ -143,9 +168,9 @@ def main() -> None:
         if options.name == "transfer":
             extra["transfer"] = transfer(cell, result)
         if "D" in result.networks:
-            extra["next_class"] = next_class(result)
-        if any(isinstance(network.model, FourViews) for network in result.networks.values()):
-            extra["one_view"] = {name: plain_answers(result, name) for name in cell.students}
+            extra["next_class"] = {"D": shares(result.networks["D"].predictions, result)["next"]}
+        if options.name.startswith(("quick-cifar10", "cpu-", "gpu-cifar10")):
+            extra["other_answers"] = {name: other_answers(result, name) for name in "RD"}
         runs.append(portable(result.record) | extra)
         print(result.path.parent.name, result.accuracy, flush=True)
     made = provenance(f"python tools/record.py {options.name}", started)

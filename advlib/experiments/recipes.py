@@ -34,6 +34,8 @@ PUBLISHED = {
 }
 # Ilyas et al., Table 1, for CIFAR-10 at the same L2 budget. Their random targets are our U.
 ILYAS_ET_AL = {"U": 0.633, "D": 0.437}
+# A recipe's noise is at most this many times the perturbation of one value, or it would hide it.
+MOST_NOISE = 2.25
 
 
 @dataclass(frozen=True)
@@ -57,11 +59,12 @@ def _appendix_c(arch: str, epochs: int, lr: float, augment: str = "none") -> Rec
 # Chosen on validation images.
 _QUICK = Recipe("mlp", Training(15, 0.1, weight_decay=1e-2), Training(30, 0.05))
 _PHOTOGRAPHS = Recipe(
-    "patchnet",
+    "patchnet-whitened",
     Training(4, 0.2, augment="shift-flip"),
-    Training(4, 0.2, augment="shift-flip"),
+    # Unlike a shift, noise leaves the perturbation where the teacher put it.
+    Training(4, 0.2, 2e-3, noise=0.02),
     steps=3,
-    student_arch="patchnet-whitened",
+    student_arch="patchnet-fully-whitened",
     fewest_pixels=50_000 * 32 * 32,
 )
 _DIGITS = Recipe(
@@ -84,11 +87,11 @@ RECIPE_TABLE = {
         ),
         "cifar10": replace(
             _PHOTOGRAPHS,
-            arch="patchnet-deep",
-            teacher=Training(10, 0.1, augment="shift-flip"),
+            arch="patchnet-deep-whitened",
+            teacher=Training(6, 0.1, augment="shift-flip"),
             steps=4,
-            student_arch="patchnet-deep-student",
-            student=Training(9, 4e-3, 0.1, augment="shift-flip", optimiser="adamw"),
+            student_arch="patchnet-deep-fully-whitened",
+            student=Training(6, 0.1, 6e-3, noise=0.02),
         ),
     },
     "paper": {
@@ -101,10 +104,10 @@ RECIPE_TABLE = {
 RECIPE_TABLE["gpu"] = RECIPE_TABLE["cpu"] | {
     "cifar10": replace(
         _PHOTOGRAPHS,
-        arch="patchnet-wide",
+        arch="patchnet-wide-whitened",
         teacher=Training(50, 0.4, batch_size=512, augment="shift-flip"),
         steps=50,
-        student_arch="patchnet-wide-whitened",
+        student_arch="patchnet-wide-fully-whitened",
         student=Training(50, 0.4, batch_size=512, augment="shift-flip"),
     )
 }
@@ -152,10 +155,10 @@ def make_plan(
     """
     like, named = family(dataset, shape[1]), dataset in DATASETS
     recipe, chosen = RECIPE_TABLE[settings.recipe][like], own or settings.arch
-    arch, usual_student = chosen or recipe.arch, recipe.student_arch or recipe.arch
-    if usual_student == "patchnet-deep-student" and not named:  # two of its views are mirrored
-        usual_student = "patchnet-deep-whitened"
-    student_arch = settings.student_arch or chosen or usual_student
+    arch = chosen or recipe.arch
+    student_arch = settings.student_arch or chosen or recipe.student_arch or recipe.arch
+    eps = BUDGETS[like][settings.norm] if settings.eps is None else settings.eps
+    change_per_value = eps / math.sqrt(math.prod(shape[1:])) if settings.norm == "l2" else eps
 
     machine = describe(check_device(settings.device))
     mixed = machine["bf16"] and recipe.mixed
@@ -166,13 +169,13 @@ def make_plan(
         usual, changes = vars(getattr(rates, role)).copy(), settings.given(Training, f"{role}_")
         enough = min(math.ceil(rates.fewest_pixels / (shape[0] * shape[2] * shape[3])), 30)
         usual |= {"epochs": max(usual["epochs"], enough)} | ({} if named else {"augment": "none"})
+        usual["noise"] = min(usual["noise"], MOST_NOISE * change_per_value)
         if mixed and network in PATCHNETS and like == "cifar10":  # the grey ones gain nothing
             usual["autocast"] = "bfloat16"
         if changes.get("optimiser", usual["optimiser"]) != usual["optimiser"]:  # nor optimiser
             usual |= {"lr": None, "weight_decay": None}
         return Training(**usual | changes)
 
-    eps = BUDGETS[like][settings.norm] if settings.eps is None else settings.eps
     # A network of the user's own may need its precision, so that is lowered only on request.
     precision = "bfloat16" if mixed and arch in NETWORKS else "float32"
     attack = Attack(
