@@ -1,17 +1,19 @@
 """Take the default run on CIFAR-10 apart, and write the record book/results/NAME.json.
 
-It needs the JPEG copy in data/cifar10-jpeg, and an hour or two of one core. It resumes from runs/.
+Each takes up to an hour of one core. It shares its stages in runs/ with record.py, and resumes.
 """
 
 import argparse
 import time
+from collections.abc import Iterator
+from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 import torch
 import torch.nn.functional as F
-from record import write_record
+from record import photographs, write_record
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from torch import Tensor, nn
 
@@ -19,58 +21,69 @@ import advlib
 from advlib.classifier import predict
 from advlib.experiments import PerturbedSet, Trained, draw_targets
 from advlib.hardware import tuned_copy
-from advlib.nets import Factory, Shape, patchnet
+from advlib.nets import Factory, patchnet
 from advlib.records import provenance
 from advlib.seeds import derived_seed
 
 PLAIN = 1e4  # a ridge so far above every variance that the patches are only rotated
-ATTACK_BUDGETS, ATTACKED_IMAGES = (0, 1 / 16, 1 / 8, 1 / 4, 1 / 2), 500
+ATTACK_BUDGETS, ATTACKED_IMAGES = (0, 1 / 16), 500
 GOH_BUDGET = 0.25
 VARIANCE_EDGES = [10.0**power for power in range(-5, 1)]
 EXAMPLE_CLASSES = (1, 2, 5, 7, 8, 9)
 
 
-def smooth_patchnet(shape: Shape, classes: int, ridge: float = 0.1) -> nn.Module:
-    swaps = {nn.ReLU: nn.SiLU, nn.MaxPool2d: partial(nn.AvgPool2d, 2)}
-    layers = patchnet(shape, classes, ridge).children()
-    return nn.Sequential(*(swaps[type(part)]() if type(part) in swaps else part for part in layers))
+class OneLogit(nn.Module):
+    """With every other logit held at zero, an attack can only raise that of its target."""
+
+    def __init__(self, network: nn.Module, target: int) -> None:
+        super().__init__()
+        self.network, self.mask = network, nn.Buffer(torch.eye(10)[target])
+
+    def forward(self, images: Tensor) -> Tensor:
+        return self.network(images) * self.mask
 
 
 class Study:
     """Variations on one run. Each keeps its seeds, its targets and its training."""
 
-    def __init__(self) -> None:
-        students = "R,D,U,no_perturbation,shuffled"
-        self.run = advlib.run_experiment(
-            advlib.Settings(
-                dataset="data/cifar10-jpeg",
-                students=students,
-                teacher_augment="shift-flip",
-                student_augment="shift-flip",
-            )
-        )
+    def __init__(self, cifar: str, seed: int = 0, students: str = "R,D") -> None:
+        (settings,) = photographs(cifar, seed=seed, students=students)
+        self.run, self.seed = advlib.run_experiment(settings), seed
         self.plan, self.workspace = self.run.plan, advlib.Workspace("runs")
         self.x, self.y = self.run.data.x_train, self.run.data.y_train
         self.test = self.run.data.x_test, self.run.data.y_test
         self.some_tests = [part[:: len(part) // ATTACKED_IMAGES] for part in self.test]
-        self.usual = self.run.perturbed("R")
-        self.targets = self.usual.targets
+        self.usual = {scheme: self.run.perturbed(scheme) for scheme in "RD"}
 
-    def fit(self, role: str, network: str | Factory, x: Tensor, y: Tensor, **more: Any) -> Trained:
-        options = {"seed": derived_seed(0, role), "watch": self.test, "workspace": self.workspace}
-        trained = advlib.fit(network, x, y, getattr(self.plan, role), **options, **more)
+    def fit(self, role: str, network: str | Factory, *arguments: Any, **more: Any) -> Trained:
+        options = {"watch": self.test, "workspace": self.workspace} | more
+        trained = advlib.fit(network, *arguments, seed=derived_seed(self.seed, role), **options)
         print(role, trained.losses, trained.test_accuracies, flush=True)
         return trained
 
     def teacher(self, network: str | Factory, **more: Any) -> Trained:
-        return self.fit("teacher", network, self.x, self.y, **more)
+        return self.fit("teacher", network, self.x, self.y, self.plan.teacher, **more)
 
-    def student(self, images: Tensor) -> Trained:
-        return self.fit("student", self.plan.student_arch, images, self.targets)
+    def student(
+        self, images: Tensor, scheme: str = "R", ridge: float | None = None, **changes: Any
+    ) -> Trained:
+        network = partial(patchnet, ridge=ridge) if ridge else self.plan.student_arch
+        training = replace(self.plan.student, **changes)
+        return self.fit("student", network, images, self.usual[scheme].targets, training)
 
-    def perturb(self, teacher: Trained) -> PerturbedSet:
-        arguments = teacher.model, self.x, self.targets, self.plan.attack
+    def perturb(self, teacher: Trained, scheme: str = "R") -> PerturbedSet:
+        arguments = teacher.model, self.x, self.usual[scheme].targets, self.plan.attack
         return advlib.perturb(*arguments, workspace=self.workspace)
+
+    def raised(self) -> Tensor:
+        """The images of R, if the attack raises the target's logit and lowers no other."""
+        images, teacher = self.x.clone(), self.run.networks["clean"].model
+        for target in range(10):
+            chosen = self.usual["R"].targets == target
+            arguments = self.x[chosen], self.usual["R"].targets[chosen], self.plan.attack
+            model = OneLogit(teacher, target)
+            images[chosen] = advlib.perturb(model, *arguments, workspace=self.workspace).images
+        return images
 
     @cached_property
     def robust_teacher(self) -> Trained:
@@ -96,17 +109,27 @@ class Study:
 
     def recoloured(self, images: Tensor) -> Tensor:
         """Rescale each principal axis, so that it has the share that the usual teacher gives it."""
-        gains = (self.energies(self.usual.images) / self.energies(images)).sqrt()
+        gains = (self.energies(self.usual["R"].images) / self.energies(images)).sqrt()
         axes = self.principal_axes[1]
         return self.with_changes((images - self.x).flatten(1) @ (axes * gains @ axes.T))
 
-    def describe(self, teacher: Trained, images: Tensor) -> dict[str, Any]:
+    def spectrum(self, images: Tensor) -> list[float]:
         bands = torch.bucketize(self.principal_axes[0], torch.tensor(VARIANCE_EDGES))
+        return bands.bincount(self.energies(images)).tolist()
+
+    def describe(
+        self, teacher: Trained, images: Tensor, scheme: str = "R", **changes: Any
+    ) -> dict[str, Any]:
+        student, targets = self.student(images, scheme, **changes), self.usual[scheme].targets
         return {
+            "seed": self.seed,
+            "targets": scheme,
             "teacher": teacher.test_accuracies[-1],
-            "fooled": share(predict(teacher.model, images[::10]) == self.targets[::10]),
-            "energy_by_variance": bands.bincount(self.energies(images)).tolist(),
-            "student": curves(self.student(images)),
+            "fooled": share(predict(teacher.model, images[::10]) == targets[::10]),
+            "spectrum": self.spectrum(images),
+            "losses": student.losses,
+            "accuracies": student.test_accuracies,
+            "next_class": share(student.predictions == (student.labels + 1) % 10),
         }
 
 
@@ -114,13 +137,9 @@ def share(hits: Tensor) -> float:
     return int(hits.sum()) / len(hits)
 
 
-def curves(trained: Trained) -> dict[str, list[float]]:
-    return {"losses": trained.losses, "accuracies": trained.test_accuracies}
-
-
 def examples(study: Study) -> list[dict[str, Any]]:
     """From each class, the first image that the teacher gets right and then gives its target."""
-    perturbed, teacher = study.usual, study.run.networks["clean"].model
+    perturbed, teacher = study.usual["R"], study.run.networks["clean"].model
     names, shown = study.run.data.classes, []
     for label in EXAMPLE_CLASSES:
         fooled = (perturbed.success & (study.y == label)).nonzero()[:50, 0]
@@ -137,33 +156,25 @@ def examples(study: Study) -> list[dict[str, Any]]:
     return shown
 
 
-def ablation(study: Study) -> dict[str, Any]:
-    found = {}
-    for targets in "RU":
-        perturbed = study.run.perturbed(targets)
-        plain = study.fit(
-            "student", partial(patchnet, ridge=PLAIN), perturbed.images, perturbed.targets
-        )
-        found[targets] = {"plain": curves(plain), "whitened": curves(study.run.networks[targets])}
-    return found
+def variations(study: Study) -> Iterator[dict[str, Any]]:
+    """Change one thing at a time: the student, the teacher, or the attack's loss."""
+    usual = study.run.networks["clean"]
 
+    def row(change: str, *arguments: Any, **changes: Any) -> dict[str, Any]:
+        return {"change": change} | study.describe(*arguments, **changes)
 
-def teachers(study: Study) -> dict[str, Any]:
-    found = {"usual": study.describe(study.run.networks["clean"], study.usual.images)}
-    trained = {
-        "smooth": study.teacher(smooth_patchnet),
-        "whitened": study.teacher(partial(patchnet, ridge=1e-3)),
-    }
-    for name, teacher in trained.items():
-        found[name] = study.describe(teacher, study.perturb(teacher).images)
-    recoloured = study.recoloured(study.perturb(trained["whitened"]).images)
-    return found | {"whitened, recoloured": study.describe(trained["whitened"], recoloured)}
-
-
-def smooth_student(study: Study) -> dict[str, list[float]]:
-    """The smooth teacher's student, if it is smooth too."""
-    images = study.perturb(study.teacher(smooth_patchnet)).images
-    return curves(study.fit("student", partial(smooth_patchnet, ridge=0.01), images, study.targets))
+    for scheme, perturbed in study.usual.items():
+        yield row("none", usual, perturbed.images, scheme)
+        yield row("student's ridge 0.1", usual, perturbed.images, scheme, ridge=0.1)
+    yield row("plain student", usual, study.usual["R"].images, ridge=PLAIN)
+    yield row("no noise", usual, study.usual["R"].images, noise=0)
+    yield row("target's logit alone", usual, study.raised())
+    for ridge in (0.1, 0.001):
+        teacher = study.teacher(partial(patchnet, ridge=ridge))
+        for scheme in "DR":
+            images = study.perturb(teacher, scheme).images
+            yield row(f"teacher's ridge {ridge}", teacher, images, scheme)
+    yield row("teacher's ridge 0.001, recoloured", teacher, study.recoloured(images))
 
 
 def under_attack(study: Study) -> dict[str, Any]:
@@ -211,7 +222,6 @@ def leakage(study: Study, model: nn.Module) -> dict[str, Any]:
     sets["R, robust teacher"] = study.robust_set
     return {
         "steady": steady_share(model, study.some_tests[0]),
-        "true labels": learnt(clean, study.y),
         "perturbed": {name: learnt(features(s.images), s.targets) for name, s in sets.items()},
         "unperturbed": {
             name: [learnt(clean, draw_targets(name, study.y, 10, seed)) for seed in range(20)]
@@ -224,33 +234,30 @@ def frozen(network: Trained) -> nn.Module:
     return tuned_copy(network.model, torch.float32)
 
 
-def photographs(study: Study) -> dict[str, Any]:
-    return {
-        "examples": examples(study),
-        "variance_edges": VARIANCE_EDGES,
-        "teachers": teachers(study),
-        "smooth_student": smooth_student(study),
-        "ablation": ablation(study),
-    }
+def varied(cifar: str) -> tuple[dict[str, Any], list[dict[str, Any]]]:
+    found, rows = {"variance_edges": VARIANCE_EDGES}, []
+    for seed in (0, 1):
+        rows += variations(study := Study(cifar, seed))
+        found = found if seed else found | {"examples": examples(study)}
+    return found, rows
 
 
-def robust_features(study: Study) -> dict[str, Any]:
-    teacher = study.robust_teacher
-    robust = {"linear": robust_linear_model(study), "network": frozen(teacher)}
-    return {
-        "robust_teacher": study.describe(teacher, study.robust_set.images),
-        "under_attack": under_attack(study),
-        "leakage": {name: leakage(study, model) for name, model in robust.items()},
-    }
+def robust_features(cifar: str) -> tuple[dict[str, Any], list[dict[str, Any]]]:
+    study = Study(cifar, students="R,D,U")
+    robust = {"linear": robust_linear_model(study), "network": frozen(study.robust_teacher)}
+    leaks = {name: leakage(study, model) for name, model in robust.items()}
+    return {"under_attack": under_attack(study), "leakage": leaks}, []
 
 
 def main() -> None:
-    records = {"photographs": photographs, "robust-features": robust_features}
+    records = {"photographs": varied, "robust-features": robust_features}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("name", choices=records)
-    name, started = parser.parse_args().name, time.perf_counter()
-    found = records[name](Study())
-    write_record(name, provenance(f"python tools/photographs.py {name}", started) | found)
+    parser.add_argument("--cifar", default="cifar10", help="or a folder of its images")
+    options, started = parser.parse_args(), time.perf_counter()
+    found, rows = records[options.name](options.cifar)
+    made = provenance(f"python tools/photographs.py {options.name}", started)
+    write_record(options.name, made | found, rows)
 
 
 if __name__ == "__main__":
