@@ -356,7 +356,7 @@ table(by_case(compare, {a + "*" * found["tuned_on"]: found for a, found in netwo
 # ```
 #
 # The first script fetches MNIST and CIFAR-10, or takes a folder as `--cifar`. We gave it the
-# [JPEG copy](reproduction.ipynb).
+# [JPEG copy](../book/bibliography.md#data).
 #
 # ## Summary
 #

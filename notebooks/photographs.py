@@ -11,12 +11,13 @@
 #
 # At the paper's budget a digit visibly changes, so it is no great wonder that the change can teach. The
 # surprise in Figure 1 is its row of photographs. There the budget is 0.5, spread over 3,072 values, and the
-# perturbed image looks like the original. **Can a change that nobody sees carry the class? And what does a
-# student need in order to hear it?**
+# perturbed image looks like the original. **Can a change that nobody sees carry the class, and what does a
+# student need in order to learn from it?**
 #
-# The experiment is *published*. All that we say of networks here is *observed*, on a
-# [JPEG copy](reproduction.ipynb#beside-the-published-figures) of CIFAR-10, and in one seed unless a spread is given. The runs are too long for a
-# chapter, so their results are read from records.
+# It can. After a few minutes on a CPU, a student of random wrong labels classifies half of CIFAR-10's clean test images. To learn so
+# quickly, it must magnify the fine detail in which the perturbation lies. It also matters that the attack erases the true
+# class, besides adding the target. Read [Learning from wrong labels](fig1.ipynb) first for the experiment, and
+# [Which directions teach](whitening.ipynb) for its linear theory.
 
 # %% tags=["hide-cell"]
 from advlib.presentation.parameters import refuse_unknown_parameters
@@ -29,17 +30,15 @@ import pandas as pd
 import torch
 from matplotlib.ticker import PercentFormatter
 
-from advlib.experiments.recipes import published_accuracy
-from advlib.experiments.students import LABELS
 from advlib.nets import WhitenPatches
 from advlib.presentation.experiment_plots import plot_changes
 from advlib.presentation.style import BLUE, GREEN, GREY, ORANGE, RED, use_book_style
-from advlib.presentation.tables import mean_and_spread, table
+from advlib.presentation.tables import table
 from advlib.records import book_record
 
 use_book_style()
-study, seeds = book_record("photographs"), book_record("quick-cifar10-jpeg")["runs"]
-run = seeds[0]
+study, seeds = book_record("photographs"), book_record("quick-cifar10")["runs"]
+runs = pd.DataFrame(study["runs"])
 examples = pd.DataFrame(study["examples"])
 originals = np.reshape(examples["original"].tolist(), (-1, 3, 32, 32)) / 255
 changes = np.reshape(examples["change"].tolist(), originals.shape) / 25500
@@ -49,52 +48,37 @@ plot_changes(originals, originals + changes, "true: " + examples["class"], examp
 plt.show()
 
 # %% tags=["hide-input"]
-assert np.linalg.norm(changes.reshape(len(changes), -1), axis=1).max() < 0.501
 print(f"The median value moves by {255 * np.median(np.abs(changes)):.1f} of its 255 levels.")
 
 # %% [markdown]
 # ## The result
 #
-# This is the default recipe for colour images. The teacher is `patchnet`, with four convolutions. It and each
-# student train for four epochs, and the attack takes three steps. Each of the 50,000 training images gets one
-# perturbed copy. Besides [R and D](fig1.ipynb#the-experiment) we train U, whose targets come from all ten
-# classes. This runs it on the original CIFAR-10. [A folder of your own](../book/own_data.md) gets the same
-# shifts and mirrors only if you ask for them.
+# We use the default recipe for colour images. Teacher and student each have four convolutions and train for four epochs, and the attack takes three
+# steps. Each of the 50,000 training images gets one perturbed copy. Student R has random wrong targets, and student D has the next class. The
+# control has R's labels, but each image gets another's perturbation.
 #
 # ```bash
 # papermill notebooks/fig1.ipynb out.ipynb \
-#     -p dataset cifar10 -p students R,shuffled
+#     -p dataset cifar10 -p students R,D,shuffled
 # ```
 
 # %% tags=["hide-input"]
-by_seed = pd.DataFrame(seed["accuracy"] for seed in seeds)[list(LABELS)]
-published = {name: f"{100 * share:.1f}" for name, share in published_accuracy("cifar10").items()}
-ours = {name: mean_and_spread(shares.dropna()) for name, shares in by_seed.items()}
-scores = pd.DataFrame({"Ours": ours, "Published": published})
-table(scores.rename(LABELS).rename_axis("Clean test accuracy, %"))
-
-# %% tags=["hide-input"]
-accuracy = run["accuracy"]
-assert round(by_seed["R"].mean(), 2) == 0.38 and by_seed["R"].idxmax() == 0 and len(seeds) == 3
-assert 0.38 < accuracy["R"] < 0.42 and max(accuracy["shuffled"], accuracy["no_perturbation"]) < 0.01
-assert accuracy["D"] < 0.13 < 0.5 < run["next_class"]["D"] and accuracy["U"] > accuracy["R"]
-print(f"The attack gives {run['attack_success']['R']:.1%} of R's images their target.")
-print(f"Student D answers {run['next_class']['D']:.1%} of the clean images with the next class.")
+scores = pd.DataFrame(seed["accuracy"] for seed in seeds)
+scores.columns = ["Teacher", "Student R", "Student D", "Control"]
+table(scores.rename_axis("Seed"), ".1%")
 
 # %% [markdown]
-# **The invisible change teaches.** Student R never saw a right label, and gets three test images in eight. Its
-# controls, with the same labels, get fewer than one in a hundred. The published students are far larger and
-# train fifty times as long. The spreads are standard deviations over three seeds. The rest of the chapter varies
-# the first seed's run, whose R happens to be the highest.
+# **The invisible change teaches.** Student R never saw a right label, and yet it gets half of the clean test images right, where its control
+# gets about one in a hundred. The published students are far larger, and [do better still](reproduction.ipynb).
 #
-# Under D the picture still outvotes the perturbation, and most answers are the next class. How large must the
-# budget be for the perturbation to win?
+# Student D has the harder task, because each of its images predicts its wrong label perfectly. It is right twice as often as a guess would be, but
+# gives the next class twice as often again. We can ask how large the budget must be before the perturbation prevails over the image.
 
 # %% tags=["hide-input"] mystnb={"figure": {"caption": "What student D answers to clean CIFAR-10 images, against the L2 budget of its training set. With no budget it learns the next class. The dotted line is the paper's budget."}, "image": {"alt": "Two lines against the budget. The share of next-class answers falls, the share of true answers rises, and they cross."}}
-runs = book_record("budgets-cifar10-jpeg")["runs"]
+budgets = book_record("budgets-cifar10")["runs"]
 answers = pd.DataFrame(
-    [{"true class": r["accuracy"]["D"], "next class": r["next_class"]["D"]} for r in runs],
-    pd.Index([r["plan"]["attack"]["eps"] for r in runs], name="L2 budget"),
+    [{"true class": r["accuracy"]["D"], "next class": r["next_class"]["D"]} for r in budgets],
+    pd.Index([r["plan"]["attack"]["eps"] for r in budgets], name="L2 budget"),
 )
 ax = answers.plot(style="o-", color=[BLUE, ORANGE], ylim=(0, 0.85), xticks=answers.index)
 ax.axvline(0.5, color="black", linestyle=":", lw=1)
@@ -102,167 +86,120 @@ ax.set_ylabel("share of student D's answers")
 ax.yaxis.set_major_formatter(PercentFormatter(1, decimals=0))
 plt.show()
 
-# %% tags=["hide-input"]
-lead = answers["true class"] - answers["next class"]
-assert lead.is_monotonic_increasing and lead[1] < 0 < lead[1.5]
-assert answers.loc[0.5, "true class"] > 5 * answers.loc[0, "true class"]
-crossing = np.interp(0, lead, lead.index)
-print(f"Joined by straight lines, the two cross at a budget of about {crossing:.1f}.")
-
 # %% [markdown]
-# So with this teacher and a three-step attack, D needs two to three times the paper's budget. Even at 0.5 it learns something: it is right over
-# five times as often as with no perturbation.
+# For this small student, the true class overtakes the next one somewhere between the paper's budget and twice that.
 #
 # ## What the student needs
 #
-# To learn R at this budget, [a linear student](whitening.ipynb) must *whiten*. Photographs vary hugely along a few
-# directions, and a plain student hears little else. Whitening turns up the faint directions, where the
-# perturbation has a fair share.
+# Photographs vary hugely along a few directions, such as brightness, and hardly at all along most others. The perturbation lies mainly in the latter, so
+# [a linear student](whitening.ipynb) must *whiten* its input: it must rescale every direction to a similar variance.
 #
-# Our student's first layer does this for patches of 4 × 4 pixels. It is fixed before training, from the
-# student's own perturbed images. It writes a patch in the patches' principal axes, and divides each coordinate
-# by $\sqrt{s + \omega}$, where $s$ is its variance and the ridge $\omega$ is 0.01. One common factor then restores
-# unit variance on average. Let us fit such a layer to the six images above, and see how loud the perturbation is
-# beside the picture.
+# The first layer of our networks does this for patches of 4 × 4 pixels. It writes a patch in the principal axes of the network's own training
+# patches, and divides each coordinate by $\sqrt{s + \omega}$, where $s$ is its variance and $\omega$ is a *ridge*. The smaller the ridge, the more the layer
+# whitens. The teacher's ridge is 0.01 and the student's is 0.001. Let us fit such a layer to the six images above, and compare the size of the
+# perturbation with that of the image once both have passed through it.
 
 # %%
 before, after = (torch.tensor(images).float() for images in (originals, originals + changes))
-loudness = {}
-for ridge in (10_000, 1, 0.1, 0.01):
+ratios = {}
+for ridge in (10_000, 0.1, 0.01, 0.001):
     layer = WhitenPatches(3, ridge)
     layer.fit(after)
-    loudness[f"{ridge:,}"] = float((layer(after) - layer(before)).norm() / layer(before).norm())
-assert loudness["0.01"] > 3 * loudness["10,000"]
-table(pd.Series(loudness).rename_axis("Ridge").to_frame("Perturbation over picture"), ".2f")
+    ratios[f"{ridge:,}"] = float((layer(after) - layer(before)).norm() / layer(before).norm())
+assert ratios["0.001"] > 5 * ratios["10,000"]
+table(pd.Series(ratios).rename_axis("Ridge").to_frame("Perturbation over image"), ".2f")
 
 # %% [markdown]
-# With a ridge of 10,000 the layer only rotates each patch. That gives a clean ablation: a *plain* student with
-# the same layers, initial weights, batches and images, which differs in that one number.
+# With a ridge of 10,000 the layer only rotates each patch. That gives us a *plain* student, with the same layers, initial weights and batches as the usual one.
+# The next figure makes this change and several others, one at a time, and trains the student again. We take its rows in turn.
 
-# %% tags=["hide-input"] mystnb={"figure": {"caption": "Whitened and plain students of the same perturbed CIFAR-10 images, at an L2 budget of 0.5. Left: the loss on their own labels. The plain students never learn to read the perturbation. Right: accuracy on clean images. Under the wrong labels R, the plain student drifts below chance."}, "image": {"alt": "Training loss and clean test accuracy over four epochs, for whitened and plain students of R and U."}}
-fig, (left, right) = plt.subplots(1, 2, figsize=(7, 3.5))
-for targets, colour in (("R", BLUE), ("U", GREEN)):
-    for kind, style in (("whitened", "o-"), ("plain", "s--")):
-        curves = study["ablation"][targets][kind]
-        left.plot(range(1, 5), curves["losses"], style, color=colour, label=f"{kind}, {targets}")
-        right.plot(range(1, 5), curves["accuracies"], style, color=colour)
-left.axhline(np.log(10), color="black", linestyle=":", lw=1, label="chance")
-right.axhline(0.1, color="black", linestyle=":", lw=1)
-left.set(xlabel="epoch", xticks=range(1, 5), ylabel="loss on its own training set")
-right.set(xlabel="epoch", xticks=range(1, 5), ylabel="accuracy on clean test images", ylim=(0, 0.5))
-right.yaxis.set_major_formatter(PercentFormatter(1, decimals=0))
-fig.legend(loc="outside lower center", ncols=3)
+# %% tags=["hide-input"] mystnb={"figure": {"caption": "Students' accuracy on clean CIFAR-10 images when one part of the default recipe changes. Each dot is one of two seeds, and D was run for some changes only. The grey lines mark the unchanged recipe, and the dotted line is guessing. Student R loses most without whitening, and when the attack leaves the true class alone."}, "image": {"alt": "A dot plot with eight rows, one for each change, and a panel each for students R and D."}}
+ROWS = {
+    "none": "the default recipe",
+    "plain student": "student does not whiten",
+    "student's ridge 0.1": "student's ridge 0.1",
+    "no noise": "student gets no noise",
+    "target's logit alone": "attack only raises the target",
+    "teacher's ridge 0.1": "teacher's ridge 0.1",
+    "teacher's ridge 0.001": "teacher's ridge 0.001",
+    "teacher's ridge 0.001, recoloured": "the same, recoloured",
+}
+runs["accuracy"] = runs["accuracies"].str[-1]
+fig, panels = plt.subplots(1, 2, figsize=(7, 3.6), sharey=True, width_ratios=(2, 1))
+for ax, targets, colour, top in zip(panels, "RD", (BLUE, ORANGE), (0.6, 0.3), strict=True):
+    shown = runs[runs["targets"] == targets]
+    ax.plot(shown["accuracy"], shown["change"].map(list(ROWS).index), "o", color=colour, alpha=0.75)
+    ax.axvline(shown.query("change == 'none'")["accuracy"].mean(), color=GREY, lw=1, zorder=0)
+    ax.axvline(0.1, color="black", linestyle=":", lw=1)
+    ax.set(title=f"student {targets}", xlim=(0, top), xlabel="accuracy")
+    ax.xaxis.set_major_formatter(PercentFormatter(1, decimals=0))
+panels[0].set_yticks(range(len(ROWS)), ROWS.values())
+panels[0].invert_yaxis()
 plt.show()
 
-# %% tags=["hide-input"]
-last = pd.DataFrame(study["ablation"]).map(lambda curves: curves["accuracies"][-1])
-table(last.rename_axis("Student"), ".1%")
-
 # %% [markdown]
-# **In four epochs the plain student does not hear the perturbation.** Its training loss stays at
-# that of guessing, even under U, where nothing pulls against it. Nine tenths of the perturbation lies on axes
-# with less than a five-hundredth of the largest variance, and
-# [gradient descent reaches such axes late](whitening.ipynb#exercises). Here networks differ from the linear
-# case, whose teacher pushed along stronger axes, and whose plain student could learn U.
+# **Without whitening, the student hardly learns in four epochs.** Gradient descent [reaches directions of small variance late](whitening.ipynb#exercises),
+# so its training loss has only begun to fall. Whitening is a short cut rather than a necessity: the published student does not whiten, and in the authors'
+# curves it stays below chance for about 90 epochs. A mild ridge of 0.1 is already enough for R, but D gains from whitening more.
 #
-# Under R the plain student does learn something: that what looks like a cat is not called a cat. So it
-# falls *below* chance, as Eq L.1 says that it should. Whitening is a short cut, and not a necessity. The
-# published student does not whiten, and in the authors' curves it too stays below chance for about 90 epochs.
+# **Noise helps.** In every batch we add fresh Gaussian noise with a deviation of 0.02, which is about twice the root mean square of the perturbation. Without it the student fits
+# its own labels better, and classifies clean images worse. The linear theory suggests why. For a regression, noise on the inputs acts as a ridge penalty
+# (Exercise 3), which keeps the student from relying on the very faintest directions, where clean images say little about their class.
+#
+# ## What the attack must do
+#
+# To make the teacher answer "ship" for a cat, an attack can add evidence for a ship or remove evidence for a cat. The cross-entropy loss asks for both. With
+# logits $f_c$, probabilities $P_c$ and the target $t$, the attack follows
+#
+# $$
+# \nabla \log P_t = \sum_{c \ne t} P_c \, (\nabla f_t - \nabla f_c) ,
+# $$
+#
+# and at a clean image nearly all of the weight $P_c$ lies on the true class. We can keep the first half alone, by raising $f_t$ and ignoring the other logits.
+# **That attack teaches far less**, 29% against 51%, although its student fits its own labels better.
+#
+# A likely reason lies in the labels. Under R an image of a cat is never labelled "cat", so the image teaches that evidence for a cat counts *against* that label.
+# Removing that evidence weakens this false association in the very directions that the student relies on.
 #
 # ## Teachers that teach less
 #
-# A better classifier need not be a better teacher. We change the teacher alone, in two ways. The *whitened*
-# teacher has a ridge of 0.001 in its first layer, where the usual one has 0.1. The *smooth* teacher has SiLU
-# and mean pooling in place of ReLU and max pooling. Both teach the usual student, with the same targets R. We
-# explain the last row below.
+# A better classifier need not be a better teacher. With a ridge of 0.001 the teacher is as accurate as before, and is fooled more often, but its student R does worse. The
+# next figure shows how its perturbations differ.
 
-# %% tags=["hide-input"]
-teachers = pd.DataFrame(
-    {
-        name: {
-            "Teacher's accuracy": found["teacher"],
-            "Gives the target": found["fooled"],
-            "Student's accuracy": found["student"]["accuracies"][-1],
-        }
-        for name, found in study["teachers"].items()
-    }
-).T
-table(teachers.rename_axis("Teacher"), ".1%")
-
-# %% tags=["hide-input"] mystnb={"figure": {"caption": "Where three teachers put their perturbations, at an L2 budget of 0.5. The principal axes of CIFAR-10 are grouped by variance, in bands of a factor of ten. The whitened teacher spends four times as much as the usual one on the two faintest bands."}, "image": {"alt": "Bars of the share of each teacher's perturbations in seven bands of variance."}}
+# %% tags=["hide-input"] mystnb={"figure": {"caption": "Where three teachers put their perturbations, at an L2 budget of 0.5. The principal axes of CIFAR-10 are grouped by variance, in bands of a factor of ten. The more a teacher whitens, the more of its budget goes to the faintest axes."}, "image": {"alt": "Bars of the share of each teacher's perturbations in seven bands of variance."}}
+TEACHERS = {"teacher's ridge 0.1": "0.1", "none": "0.01", "teacher's ridge 0.001": "0.001"}
+spectra = runs.query("targets == 'R' and seed == 0").set_index("change")["spectrum"]
 edges = [f"$10^{{{np.log10(edge):.0f}}}$" for edge in study["variance_edges"]]
 fig, ax = plt.subplots()
-for place, (name, colour) in enumerate({"usual": GREY, "smooth": ORANGE, "whitened": RED}.items()):
-    shares = study["teachers"][name]["energy_by_variance"]
-    ax.bar(np.arange(len(shares)) + 0.25 * (place + 1), shares, 0.25, color=colour, label=name)
+for place, (name, colour) in enumerate(zip(TEACHERS, (GREEN, GREY, RED), strict=True)):
+    places = np.arange(len(spectra[name])) + 0.25 * (place + 1)
+    ax.bar(places, spectra[name], 0.25, color=colour, label=TEACHERS[name])
 ax.set_xticks(np.arange(len(edges)) + 1, edges)
 ax.set(xlabel="variance of the photographs along the axis", ylabel="share of the squared length")
 ax.yaxis.set_major_formatter(PercentFormatter(1, decimals=0))
-ax.legend(title="teacher")
+ax.legend(title="teacher's ridge")
 plt.show()
 
 # %% [markdown]
-# **The whitened teacher is as accurate, is fooled more often, and teaches half as much.** Its student fits
-# its own labels better than the usual one does. Eq L.2 suggests the cause: the perturbation lies on the
-# faintest axes, where it is easy to read and clean photographs say little.
+# This looks like the double whitening of Eq L.2: the perturbation moves to the faintest axes, where clean photographs say little. To test whether that is the cause, we
+# *recolour* these perturbations. We rescale each principal axis until it holds the share that the usual teacher gives it, and restore the length to 0.5. This is one
+# linear filter for all images, and it knows nothing of their classes. Yet it recovers nearly all of the loss in one seed, and two fifths in the other, as the last row of the dot plot shows.
 #
-# We can test that. Take the whitened teacher's perturbations, and rescale each principal axis until it holds
-# the share that the usual teacher gives it. This *recolouring* is one linear filter for all images, and knows
-# nothing of their classes. Restore the length to 0.5, and train the student again. That is the last row of the
-# table, and it recovers nine tenths of the loss. **This suggests that the spectrum of the perturbation
-# is the cause.** It is one seed, and we have not recoloured the usual teacher's perturbations the other way.
+# For D the teacher's ridge matters less than the student's. In particular, it does not help to widen the gap between the two, since the teacher with a ridge of 0.1 teaches D
+# no better on average than the usual one. [The next chapter](next_class.ipynb) works out the part of each ridge for linear models.
 #
-# **The smooth teacher hardly teaches less**, by a gap that one seed cannot resolve. Its spectrum is much like
-# the usual one. Nor does a smooth *student* learn less from it.
-
-# %% tags=["hide-input"]
-smooth = study["smooth_student"]["accuracies"][-1]
-assert smooth >= teachers.loc["smooth", "Student's accuracy"]
-print(f"The smooth teacher's smooth student gets {smooth:.1%} of the clean test images.")
-
-# %% tags=["remove-cell"]
-taught = teachers["Student's accuracy"]
-bands = {name: np.array(found["energy_by_variance"]) for name, found in study["teachers"].items()}
-losses = {name: found["student"]["losses"] for name, found in study["teachers"].items()}
-assert all(min(kinds["plain"]["losses"]) > 2.28 for kinds in study["ablation"].values())
-assert last.loc["plain", "R"] < 0.05 and abs(last.loc["plain", "U"] - 0.1) < 0.02
-assert 0.88 < bands["usual"][:5].sum() < 0.92 and study["variance_edges"][4] == 0.1
-assert book_record("whitening-cifar10-jpeg")["variances"]["largest"] > 500 * 0.1
-assert 3.5 < bands["whitened"][:2].sum() / bands["usual"][:2].sum() < 4.5
-assert 0.45 < taught["whitened"] / taught["usual"] < 0.55
-assert losses["whitened"][-1] < losses["usual"][-1]
-assert taught["usual"] - taught["whitened, recoloured"] < 0.1 * np.ptp(taught)
-assert abs(taught["smooth"] - taught["usual"]) < 0.02
-
-# %% [markdown]
-# ## A longer run
+# ## Limits
 #
-# With `-p recipe cpu` both networks have seven convolutions. The teacher trains for ten epochs, and the student
-# for nine. The student also gets two aids, which act only when it answers:
+# Everything here is observed, on one small architecture, and nothing is proved. The changes were run in two seeds, and the budgets in one, so differences of two or three
+# points may be luck. The recipe was tuned on validation images, and we did not tune it again after each change, which favours the default. Our explanations of the noise and of
+# the attack's loss are not tested. To make the records again, in a few hours of one core, run `python tools/photographs.py photographs`, and `python tools/record.py` with
+# `quick-cifar10` and `budgets-cifar10`.
 #
-# - **Muting.** It learnt to lean on the faintest axes, where clean photographs say little. So each coordinate of
-#   a patch is multiplied by $s/(s + 0.003)$, which silences those axes and spares the others.
-# - **Four views.** It averages its logits over the image, its mirror, and a copy of each that is shifted by a pixel.
-
-# %% tags=["hide-input"]
-longer = book_record("cpu-cifar10-jpeg")["runs"][0]
-aided = pd.DataFrame(longer["one_view"]).loc[["plain", "muted"]]
-aided.loc["muted, four views"] = pd.Series(longer["accuracy"])
-assert aided["R"].is_monotonic_increasing and aided.loc["plain", "R"] > accuracy["R"]
-assert aided["R"].diff().idxmax() == "muted" and longer["next_class"]["D"] > 3 * aided["D"].max()
-table(aided.rename_axis("Answers"), ".1%")
-
-# %% [markdown]
-# This recipe gains five points on R in this seed, but it changes the depth, epochs, teacher, optimiser, ridge and
-# attack together, so we cannot say which matters. Muting gains more. The weights are the same in all three rows, so
-# the student knew more than its plain answers showed. JPEG compression thins the faintest axes, so the gain may
-# differ on the original images, which we have not run. **D remains open at this scale:** even this student
-# answers the next class over three times as often as the true one.
+# ## Summary
 #
-# So an invisible change does carry the class, to a student that listens in the right directions.
-# [The next chapter](next_class.ipynb) asks when D beats chance. To make this chapter's records
-# again, run `python tools/photographs.py photographs`, and `python tools/record.py` with `quick-cifar10-jpeg`,
-# `budgets-cifar10-jpeg` and `cpu-cifar10-jpeg`. Together they take several hours of one core.
+# An invisible perturbation carries the class in directions along which photographs hardly vary. A student learns it quickly if it magnifies those directions, but not
+# the faintest of them, and if the attack has also removed evidence for the true class. At the paper's budget that suffices to overcome random wrong labels, while next-class
+# labels still win more often than they lose.
 #
 # ## Exercises
 #
@@ -287,5 +224,14 @@ table(aided.rename_axis("Answers"), ".1%")
 # to $1/(s + \omega)$, and its weight converges at a rate proportional to $s/(s + \omega)$. That is much the same
 # for every axis above the ridge, where the plain student's rate is proportional to $s$. The initial weights and
 # the weight decay are rescaled too. Whitening changes the path and the penalty, and not the family of functions.
+#
+# </details>
+#
+# **Exercise 3.** A linear student with weights $\theta$ is trained by squared error on the inputs $x + a\xi$, where $\xi$ is standard normal noise. Show that this is ridge regression.
+#
+# <details><summary>Solution</summary>
+#
+# The noise has mean zero and is independent of the sample, so the cross term vanishes, and
+# $\mathbb E_\xi (y - \theta^\top (x + a\xi))^2 = (y - \theta^\top x)^2 + a^2 \|\theta\|^2$. The ridge is $a^2$, here 0.0004. Unlike a rescaling of the input, it cannot be undone by longer training.
 #
 # </details>

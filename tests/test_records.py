@@ -1,5 +1,8 @@
 """What the chapters and the README say of the records in book/results is true of them."""
 
+import json
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -113,6 +116,54 @@ def test_the_linear_students_of_photographs():
     assert max(next_class) < 0.13 and max(whitened_teacher) < 0.14 and whitened_teacher[-1] < 0.05
     assert [round(curve["teacher"], 2) for curve in record["curves"][2:]] == [0.38, 0.4]
     assert record["variances"]["largest"] > 100_000 * record["variances"]["median"]
+
+
+def test_the_readme_repeats_the_table_of_the_reproduction():
+    root = Path(__file__).parents[1]
+    cells = json.loads((root / "notebooks/reproduction.ipynb").read_bytes())["cells"]
+    outputs = (output.get("data", {}) for cell in cells for output in cell.get("outputs", []))
+    tables = ("".join(data.get("text/markdown", "")) for data in outputs)
+    (shown,) = (table for table in tables if table.startswith("| Run |"))
+    assert shown.strip() in (root / "README.md").read_text()
+
+
+def test_the_default_run_on_photographs():
+    runs = book_record("quick-cifar10")["runs"]
+    mean = pd.DataFrame(run["accuracy"] | {"next": run["next_class"]["D"]} for run in runs).mean()
+    assert mean.round(2)[["R", "D", "shuffled"]].tolist() == [0.51, 0.2, 0.01]
+    assert round(mean["next"] / mean["D"], 1) == 2
+    for run in runs:
+        for student, ways in run["other_answers"].items():
+            assert all(way["true"] <= run["accuracy"][student] for way in ways.values())
+    budgets = book_record("budgets-cifar10")["runs"]
+    lead = {r["settings"]["eps"]: r["accuracy"]["D"] - r["next_class"]["D"] for r in budgets}
+    assert lead[0] < lead[0.5] < 0 < lead[1]
+
+
+def test_the_variations_on_photographs():
+    runs = pd.DataFrame(book_record("photographs")["runs"])
+    runs = runs.assign(accuracy=runs["accuracies"].str[-1], loss=runs["losses"].str[-1])
+    r, d = (runs[runs["targets"] == t].pivot(index="seed", columns="change") for t in "RD")
+    accuracy, loss, usual = r["accuracy"], r["loss"], r["accuracy", "none"]
+    assert len(accuracy) == 2 and (accuracy["plain student"] < 0.15).all()
+    assert (loss["plain student"] > 1.9).all()
+    assert (abs(accuracy["student's ridge 0.1"] - usual) < 0.03).all()
+    assert accuracy.mean().round(2)[["target's logit alone", "none"]].tolist() == [0.29, 0.51]
+    for change in ("no noise", "target's logit alone", whitened := "teacher's ridge 0.001"):
+        assert (accuracy[change] < usual - 0.05).all() and (loss[change] < loss["none"]).all()
+    for column in ("teacher", "fooled"):
+        assert (r[column, whitened] > r[column, "none"]).all()
+    recoloured = accuracy[f"{whitened}, recoloured"]
+    recovered = (recoloured - accuracy[whitened]) / (usual - accuracy[whitened])
+    assert recovered[0] > 0.9 and round(recovered[1], 1) == 0.4
+    means = d["accuracy"].mean()
+    assert means.idxmax() == "none" and means.idxmin() == "student's ridge 0.1"
+
+
+def test_the_students_of_digits_learn_more_from_larger_budgets():
+    means = recorded_table("budgets").groupby(["eps", "network"])["accuracy"].mean().unstack()
+    assert (means.loc[0, ["R", "D"]] < 0.1).all()
+    assert means["R"].is_monotonic_increasing and means["D"].is_monotonic_increasing
 
 
 def test_every_teacher_with_every_student():

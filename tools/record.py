@@ -62,7 +62,6 @@ def scales(cifar: str) -> list[Settings]:
 def experiments(name: str, data_dir: Path, cifar: str) -> list[Settings]:
     both, controlled = {"students": "R,D"}, {"students": "R,D,shuffled"}
     return {
-        "quick": lambda: grid(eps=2, seed=THREE),
         "budgets": lambda: grid(eps=[0, 0.5, 1, 2, 4], seed=FIVE, **both),
         "paper-attack": lambda: grid(eps=2, steps=100, step_size=0.4, seed=FIVE, **both),
         "quick-mnist": lambda: grid(dataset="mnist"),
