@@ -169,7 +169,7 @@ def test_a_few_colour_images_run_with_the_defaults(bars, tmp_path, size):
     result = run_experiment(
         Settings(students="R", run_dir=tmp_path, channels="first"), data=(x, bars[1])
     )
-    assert result.plan.student_arch == "patchnet-whitened" and result.accuracy["clean"] > 0.9
+    assert result.plan.student_arch == "patchnet-fully-whitened" and result.accuracy["clean"] > 0.9
     student = result.networks["R"].model[0]
     own = WhitenPatches(3, student.ridge)
     own.fit(result.perturbed().images)  # the student's whitening never saw a clean image
