@@ -231,7 +231,7 @@ plt.show()
 #
 # <details><summary>Solution</summary>
 #
-# The noise has mean zero and is independent of the sample, so the cross term vanishes, and
-# $\mathbb E_\xi (y - \theta^\top (x + a\xi))^2 = (y - \theta^\top x)^2 + a^2 \|\theta\|^2$. The ridge is $a^2$, here 0.0004. Unlike a rescaling of the input, it cannot be undone by longer training.
+# The noise has mean zero and is independent of the sample, so the cross term vanishes. The mean squared error is therefore that of $x$, plus
+# $a^2 \|\theta\|^2$. So the ridge is $a^2$, here 0.0004. Unlike a rescaling of the input, it cannot be undone by longer training.
 #
 # </details>
