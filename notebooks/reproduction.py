@@ -74,7 +74,7 @@ def paper_operations(dataset):
 # named by its [recipe](../book/parameters.md#recipes), and is one student network with its plain answers unless it is in italics.
 #
 # - **Teacher, R and D** are accuracies. **Next** is how often student D gives the next class, as its labels told it to.
-# - **Control** has R's labels, with the perturbations shuffled among the images. It was trained for the first seed at least.
+# - **Control** has R's labels, with the perturbations shuffled among the images. A dash means that none was trained.
 # - **Fooled** is the share of R's training images to which the teacher gives their target.
 # - **Cost** is the arithmetic of the teacher, both attacks and both students, as a share of the paper's.
 
