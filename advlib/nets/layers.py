@@ -49,7 +49,8 @@ class GlobalAverage(nn.Module):
     """Unlike ``AdaptiveAvgPool2d``, a plain mean has a deterministic gradient on CUDA."""
 
     def forward(self, features: Tensor) -> Tensor:
-        return features.mean(dim=(2, 3))
+        # Its gradient then has the channels last, as the layers before it do, which saves copies.
+        return features.movedim(1, -1).mean(dim=(1, 2))
 
 
 class WhitenPatches(nn.Module):
