@@ -191,10 +191,11 @@ def test_other_formats_can_skip_the_steps_that_float16_does(device, autocast, st
 
     def moves(epochs, **precision):
         model = nn.Linear(2, 2, bias=False)
-        nn.init.zeros_(model.weight)
+        model.weight.data = 0.01 * torch.eye(2)
         training = Training(epochs, 0.01, 0, schedule="plateau", **precision)
         options = {"keep": "all", "loss": steep, "workspace": Workspace(device=device)}
-        return fit(model, torch.eye(2), torch.arange(2), training, **options).model.weight.any()
+        trained = fit(model, torch.eye(2), torch.arange(2), training, **options).model
+        return not torch.equal(trained.weight.cpu(), model.weight)
 
     for precision in ({"autocast": "float16"}, {"autocast": autocast, "skip_overflows": True}):
         assert [moves(epochs, **precision) for epochs in range(1, 5)].count(False) == skipped
