@@ -229,7 +229,7 @@ class Trainer:
         optimiser.param_groups[0]["lr"] = rate
         optimiser.zero_grad()
         self.scaler.scale(value).backward()
-        if self.training.skip_overflows:
+        if self.training.skip_overflows and self.training.autocast != "float16":
             overflow_as_in_float16(self.weights)
         self.scaler.step(optimiser)
         self.scaler.update()

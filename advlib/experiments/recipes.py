@@ -217,8 +217,7 @@ def _training(
         epochs=max(usual.epochs, enough),
         augment=usual.augment if dataset in DATASETS else "none",
         autocast=half if half and mixed else usual.autocast,
-        # Their rate relies on the steps that float16 skips, so other formats skip them too.
-        skip_overflows=as_authors and half != "float16",
+        skip_overflows=as_authors,  # as float16 does, without which their rate may diverge
     )
 
 
