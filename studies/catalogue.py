@@ -66,6 +66,7 @@ STUDIES = {
     ),
     "paper-cifar10": Study("figure1:paper_cifar10", "CIFAR-10, by the paper's recipe"),
     "gap-cifar10": Study("gap:students", "Teachers, attacks and students of CIFAR-10"),
+    "long-cifar10": Study("gap:long_student", "A plain ResNet-20, trained as the paper's student"),
     "norm-attacks": Study(
         "norm_attacks:compare", "Attacks in three norms, by our steps and the authors'"
     ),

@@ -1,6 +1,6 @@
 """Is the gap on CIFAR-10 one of method or of size? Train students, and follow them on validation.
 
-Each of ``CASES`` is a row of the record.
+Each of ``CASES`` is a row of the record gap-cifar10, and ``LONG`` is the row of long-cifar10.
 """
 
 import argparse
@@ -51,6 +51,8 @@ CASES = [
     Case(method="pgd", steps=20),
     Case(method="pgd", steps=20, student="resnet-20"),
 ]
+# The paper's student in all but its size: no whitening, and the authors' training.
+LONG = Case(student="resnet-20", epochs=200, schedule="plateau", batch_size=128)
 
 
 def add_options(parser: argparse.ArgumentParser) -> None:
@@ -69,6 +71,16 @@ def add_options(parser: argparse.ArgumentParser) -> None:
 
 
 def students(options: Options, *, resnet20: Path | None, autocast: str) -> Record:
+    return record_cases(CASES, options, resnet20, autocast)
+
+
+def long_student(options: Options, *, resnet20: Path | None, autocast: str) -> Record:
+    return record_cases([LONG], options, resnet20, autocast)
+
+
+def record_cases(
+    cases: list[Case], options: Options, resnet20: Path | None, autocast: str
+) -> Record:
     if resnet20 is None or not resnet20.is_file():
         raise BadOption(f"--resnet20 must name the file of the public teacher; got {resnet20}")
     public = public_resnet20(resnet20)
@@ -76,7 +88,7 @@ def students(options: Options, *, resnet20: Path | None, autocast: str) -> Recor
     gpu = torch.cuda.get_device_name(device) if device.type == "cuda" else None
     data = options.load(options.cifar, split="validation", trial_samples=20)
     rows = []
-    for case in CASES:
+    for case in cases:
         if options.trial:
             case = replace(case, teacher_epochs=1, steps=1, epochs=1)
         if case.teacher == "public":

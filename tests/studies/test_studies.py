@@ -106,6 +106,7 @@ def test_a_trial_never_reaches_the_book(book):
         ("budgets --out missing/budgets.json", "a folder that exists"),
         ("budgets --out book", "a .json file"),
         ("gap-cifar10", "--resnet20 must name"),
+        ("long-cifar10", "--resnet20 must name"),
         ("noise-sweeps --steps 5", "at least 100"),
     ],
 )
