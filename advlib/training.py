@@ -81,8 +81,6 @@ class Training:
     :param autocast: ``"none"``, or ``"bfloat16"`` or ``"float16"`` to train in mixed precision.
     :param noise: the standard deviation of Gaussian noise that is added afresh to each batch, in
         the units of the samples. The sums are not clipped.
-    :param skip_overflows: in any precision, skip each step whose scaled gradient would overflow in
-        ``"float16"``, as training in that format does. A high rate may diverge without this.
     """
 
     epochs: int = checks.setting(15, checks.integer, "Passes over the training set")
@@ -113,7 +111,6 @@ class Training:
     noise: float = checks.setting(
         0.0, checks.number, "The deviation of Gaussian noise, drawn afresh for each batch's inputs"
     )
-    skip_overflows: bool = False
 
     def __post_init__(self) -> None:
         given = vars(self).copy()
@@ -169,7 +166,7 @@ class Trainer:
                 self.optimiser.state[weight] = {"momentum_buffer": torch.zeros_like(weight)}
         # Small gradients would underflow in float16, so the loss is scaled up for the backward
         # pass. A step whose gradient then overflows is skipped, and lowers the scale.
-        scaled = training.autocast == "float16" or training.skip_overflows
+        scaled = training.autocast == "float16"
         self.scaler = torch.GradScaler(weights[0].device.type, enabled=scaled)
 
     def state_dict(self) -> dict[str, Any]:
@@ -229,18 +226,9 @@ class Trainer:
         optimiser.param_groups[0]["lr"] = rate
         optimiser.zero_grad()
         self.scaler.scale(value).backward()
-        if self.training.skip_overflows and self.training.autocast != "float16":
-            overflow_as_in_float16(self.weights)
         self.scaler.step(optimiser)
         self.scaler.update()
         return value.detach()
-
-
-def overflow_as_in_float16(weights: list[nn.Parameter]) -> None:
-    """Make infinite each entry of a gradient that float16 cannot hold, and round no other."""
-    for weight in weights:
-        if weight.grad is not None:
-            weight.grad.masked_fill_(weight.grad.half().isinf(), torch.inf)
 
 
 def learning_rates(training: Training, losses: list[float], batches: int) -> list[float]:

@@ -117,8 +117,7 @@ def training_gap(found: TheirTraining, ours: nn.Module, training: Training, x: T
 
     # The hook also keeps torch's usual layout, in whose order dropout draws its mask.
     with ours.register_forward_pre_hook(record):
-        exact = replace(training, autocast="none", skip_overflows=False)
-        short = replace(exact, epochs=1, batch_size=BATCH, augment="none")
+        short = replace(training, epochs=1, batch_size=BATCH, augment="none", autocast="none")
         place = advlib.Workspace(device="cpu")
         trained = advlib.fit(ours, x, labels, short, keep="all", workspace=place).model
 

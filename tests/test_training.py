@@ -183,25 +183,6 @@ def test_float16_scales_a_gradient_that_would_underflow(device):
     torch.testing.assert_close(trained.weight.cpu(), expected, rtol=0.01, atol=0)
 
 
-@pytest.mark.parametrize("autocast", ["none", "bfloat16"])
-@pytest.mark.parametrize(("steepness", "skipped"), [(1, 0), (5, 1), (25, 3)])
-def test_other_formats_can_skip_the_steps_that_float16_does(device, autocast, steepness, skipped):
-    def steep(model, x, y):
-        return steepness * F.cross_entropy(model(x), y)
-
-    def moves(epochs, **precision):
-        model = nn.Linear(2, 2, bias=False)
-        model.weight.data = 0.01 * torch.eye(2)
-        training = Training(epochs, 0.01, 0, schedule="plateau", **precision)
-        options = {"keep": "all", "loss": steep, "workspace": Workspace(device=device)}
-        trained = fit(model, torch.eye(2), torch.arange(2), training, **options).model
-        return not torch.equal(trained.weight.cpu(), model.weight)
-
-    for precision in ({"autocast": "float16"}, {"autocast": autocast, "skip_overflows": True}):
-        assert [moves(epochs, **precision) for epochs in range(1, 5)].count(False) == skipped
-    assert moves(1, autocast=autocast)
-
-
 def test_the_one_cycle_schedule_peaks_after_a_quarter_and_falls_to_zero():
     training = Training(4, 2.0)
     rates = [rate for epoch in range(4) for rate in learning_rates(training, [1.0] * epoch, 100)]

@@ -210,14 +210,12 @@ def _training(
     usual = getattr(rates, role)
     enough = min(math.ceil(rates.fewest_pixels / (count * height * width)), MOST_EPOCHS)
     gains_by_half = is_patchnet and family(dataset, channels) == "cifar10"  # grey ones do not
-    as_authors = recipe.always_mixed and network in NETWORKS
-    mixed = gains_by_half or as_authors
+    mixed = gains_by_half or (recipe.always_mixed and network in NETWORKS)
     return replace(
         usual,
         epochs=max(usual.epochs, enough),
         augment=usual.augment if dataset in DATASETS else "none",
         autocast=half if half and mixed else usual.autocast,
-        skip_overflows=as_authors,  # as float16 does, without which their rate may diverge
     )
 
 

@@ -91,21 +91,13 @@ def test_targets():
 def test_the_paper_recipe_is_the_authors_program(dataset, arch, eps, lr, epochs):
     plan = plan_for(dataset, recipe="paper")
     augment = "crop-flip" if dataset == "cifar10" else "none"
-    precision = {"autocast": plan.teacher.autocast, "skip_overflows": True}
-    teacher = Training(epochs, 0.1, 5e-4, 128, "plateau", augment, **precision)
+    teacher = Training(epochs, 0.1, 5e-4, 128, "plateau", augment, autocast=plan.teacher.autocast)
     assert (plan.arch, plan.teacher, plan.student) == (arch, teacher, replace(teacher, lr=lr))
     assert (plan.attack.eps, plan.attack.steps, plan.attack.method) == (eps, 100, "kumano")
     assert plan.attack.step_size == pytest.approx(eps / 5)
     sparse = plan_for(dataset, recipe="paper", norm="l0")
     assert (sparse.attack.steps, sparse.attack.step_size) == (sparse.attack.eps, 0.3)
     assert sparse.student == teacher
-
-
-@pytest.mark.parametrize("autocast", [None, "none", "bfloat16"])
-def test_the_paper_recipe_skips_overflows_in_any_precision(autocast, device):
-    plan = plan_for("mnist", recipe="paper", autocast=autocast, device=device)
-    assert plan.teacher.skip_overflows and plan.student.skip_overflows
-    assert not plan_for("mnist", recipe="cpu", device=device).teacher.skip_overflows
 
 
 @pytest.mark.parametrize(("channels", "arch"), [(1, "convnet"), (3, "wrn-28-10-kumano")])
