@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
+from copy import deepcopy
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple
@@ -15,6 +16,7 @@ from torch.optim.lr_scheduler import ReduceLROnPlateau
 from advlib import checks
 from advlib.classifier import class_scores, logits_of
 from advlib.seeds import generator, seeded
+from advlib.store.notes import note
 
 Loss = Callable[[nn.Module, Tensor, Tensor], Tensor]
 
@@ -81,6 +83,8 @@ class Training:
     :param autocast: ``"none"``, or ``"bfloat16"`` or ``"float16"`` to train in mixed precision.
     :param noise: the standard deviation of Gaussian noise that is added afresh to each batch, in
         the units of the samples. The sums are not clipped.
+    :param retries: how often an epoch that diverges is taken again from its start, with the samples
+        in another order. Each time gives a warning.
     """
 
     epochs: int = checks.setting(15, checks.integer, "Passes over the training set")
@@ -110,6 +114,9 @@ class Training:
     )
     noise: float = checks.setting(
         0.0, checks.number, "The deviation of Gaussian noise, drawn afresh for each batch's inputs"
+    )
+    retries: int = checks.setting(
+        0, partial(checks.integer, minimum=0), "How often an epoch that diverges is taken again"
     )
 
     def __post_init__(self) -> None:
@@ -184,18 +191,36 @@ class Trainer:
         advance: Callable[..., None] = lambda *_: None,
     ) -> float:
         """Train for the epoch after those with the ``earlier`` losses, and return its loss."""
+        for attempt in range(self.training.retries):
+            weights = deepcopy(self.model.state_dict())
+            state = deepcopy(self.state_dict())
+            try:
+                return self._try_epoch(x, y, earlier, advance, attempt)
+            except FailedFit:
+                self.model.load_state_dict(weights)
+                self.load_state_dict(state)
+                note(
+                    f"Attempt {attempt + 1} at epoch {len(earlier) + 1} diverged. The epoch was "
+                    "taken again from its start, with the samples in another order."
+                )
+        return self._try_epoch(x, y, earlier, advance, self.training.retries)
+
+    def _try_epoch(
+        self, x: Tensor, y: Tensor, earlier: list[float], advance: Callable[..., None], attempt: int
+    ) -> float:
         training = self.training
         device = x.device
         epoch = len(earlier)
         batches = math.ceil(len(x) / training.batch_size)
         rates = learning_rates(training, earlier, batches)
-        draws = generator(self.seed, f"batches of epoch {epoch}")
+        name = f"epoch {epoch}, retry {attempt}" if attempt else f"epoch {epoch}"
+        draws = generator(self.seed, f"batches of {name}")
         order = torch.randperm(len(x), generator=draws).to(device)
         shown = augmented(x, training.augment, draws)
         labels = y.to(device)
         losses = x.new_full((batches,), torch.nan)
         self.model.train()
-        with seeded(self.seed, f"dropout of epoch {epoch}", device), torch.enable_grad():
+        with seeded(self.seed, f"dropout of {name}", device), torch.enable_grad():
             # Batches of nearly equal size: a last one of a single image would break batch norm.
             for step, batch in enumerate(order.tensor_split(batches)):
                 losses[step] = self.step(shown.index_select(0, batch), labels[batch], rates[step])

@@ -206,11 +206,41 @@ def test_crop_and_flip_gives_every_shift_and_mirror_of_the_image(device):
 
 
 @pytest.mark.parametrize("lr", [30, 1e30])
-def test_divergence_is_an_error(bars, lr):
+@pytest.mark.parametrize("retries", [0, 2])
+@pytest.mark.filterwarnings("ignore:Attempt . at epoch")
+def test_divergence_is_an_error(bars, lr, retries):
     torch.manual_seed(0)
     x, y = torch.tensor(bars[0][:, None]) / 255, torch.tensor(bars[1])
     with pytest.raises(FailedFit, match="learning rate"):
-        fit("mlp", x, y, Training(10, lr))
+        fit("mlp", x, y, Training(10, lr, retries=retries))
+
+
+def test_an_epoch_that_diverges_is_taken_again_and_leaves_no_trace(tmp_path, device):
+    """With one batch to an epoch, the samples' order decides only whether the loss blows up."""
+    x = torch.randn(16, 3, generator=torch.Generator().manual_seed(0))
+
+    def network(shape, classes):
+        return nn.Sequential(nn.Linear(3, 4), nn.BatchNorm1d(4), nn.Linear(4, classes))
+
+    def fragile(model, x, y):
+        return F.cross_entropy(model(x), y) * torch.where(y[0] == 1, torch.inf, 1.0)
+
+    def train(retries, *workspace, **options):
+        training = Training(8, 0.3, retries=retries)
+        return fit(network, x, x[:, 0] > 0, training, workspace=Workspace(*workspace), **options)
+
+    with pytest.raises(FailedFit):
+        train(0, None, device, loss=fragile)
+    with pytest.warns(UserWarning, match="diverged. The epoch was taken again"):
+        retried = train(20, None, device, loss=fragile)
+        with pytest.raises(ZeroDivisionError):
+            train(20, tmp_path, device, lambda _, done, *__: 1 / (done - 4), loss=fragile)
+        resumed = train(20, tmp_path, device, loss=fragile)
+    undisturbed = train(0, None, device)
+    torch.testing.assert_close(retried.model.state_dict(), undisturbed.model.state_dict())
+    assert train(20, None, device).losses == undisturbed.losses
+    assert resumed.stage.status == "resumed" and resumed.losses == retried.losses
+    assert resumed.stage.notes == retried.stage.notes
 
 
 def test_the_scale_of_a_float16_loss_survives_a_stop(tmp_path, device):

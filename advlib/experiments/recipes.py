@@ -57,7 +57,8 @@ class Recipe:
 
 def _as_published(arch: str, epochs: int, student_lr: float, augment: str = "none") -> Recipe:
     """The authors' program. benchmarks/authors_program.py holds this against their code."""
-    teacher = Training(epochs, 0.1, schedule="plateau", augment=augment)
+    # At this rate the convnet often diverges in its first epoch, whatever the precision.
+    teacher = Training(epochs, 0.1, schedule="plateau", augment=augment, retries=5)
     student = replace(teacher, lr=student_lr)
     return Recipe(arch, teacher, student, steps=100, method="kumano", always_mixed=True)
 

@@ -92,6 +92,7 @@ def test_the_paper_recipe_is_the_authors_program(dataset, arch, eps, lr, epochs)
     plan = plan_for(dataset, recipe="paper")
     augment = "crop-flip" if dataset == "cifar10" else "none"
     teacher = Training(epochs, 0.1, 5e-4, 128, "plateau", augment, autocast=plan.teacher.autocast)
+    teacher = replace(teacher, retries=5)
     assert (plan.arch, plan.teacher, plan.student) == (arch, teacher, replace(teacher, lr=lr))
     assert (plan.attack.eps, plan.attack.steps, plan.attack.method) == (eps, 100, "kumano")
     assert plan.attack.step_size == pytest.approx(eps / 5)
