@@ -182,6 +182,8 @@ def contenders(model: nn.Module, device: torch.device) -> dict[str, Attack]:
     # Frozen weights, or ART would also compute their gradients.
     frozen = copy.deepcopy(model).requires_grad_(False)
     for name, (library, attack) in PEERS.items():
+        if library == "art" and device.type not in ("cpu", "cuda"):
+            continue  # it knows no other device, and would move the shared network to the CPU
         if find_spec(library):
             attacks[name] = in_batches(attack, frozen)
     return attacks
