@@ -258,7 +258,7 @@ table(cases, ".1f")
 #
 # ## How our recipes differ from the paper's
 #
-# The recipe `paper` is [the authors' program](../book/parameters.md#the-authors-program), and needs a GPU. In `quick` and `cpu`
+# The recipe `paper` is [the authors' program](../book/parameters.md#the-authors-program). In `quick` and `cpu`
 # we keep the paper's budgets, targets and cross-entropy loss, and make one perturbed copy of each image. Every student starts from scratch, and is scored
 # after its last epoch. The rest of the paper's Appendix C we change, to save arithmetic.
 #
