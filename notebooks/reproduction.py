@@ -15,7 +15,7 @@
 # The effect appears on all three data sets: a student of wrong labels classifies clean images far better than its control does. On the grey
 # images its size is near or above the published one. On CIFAR-10 we reach about two thirds of the published accuracy with random targets (R), and nearly half
 # of it with next-class targets (D). More arithmetic narrows that gap only slowly, but the paper's kind of teacher and attack closes about a third of it for R, on
-# validation images. The paper's own recipe has not been run to its end, so no row confirms its exact figures.
+# validation images. Training a small student for as long as the paper does closes no more of it. The paper's own recipe has not been run to its end, so no row confirms its exact figures.
 # Read [Learning from wrong labels](fig1.ipynb) first.
 
 # %% tags=["hide-cell"]
@@ -32,7 +32,7 @@ import pandas as pd
 import torch
 from torch.utils.flop_counter import FlopCounterMode
 
-from advlib import Settings
+from advlib import Settings, Training
 from advlib.experiments.recipes import ILYAS_ET_AL, make_plan, published_accuracy
 from advlib.experiments.tables import recorded_table
 from advlib.nets import NETWORKS
@@ -40,6 +40,7 @@ from advlib.presentation.style import BLUE, GREEN, ORANGE, use_book_style
 from advlib.presentation.sweep_plots import plot_sweep
 from advlib.presentation.tables import mean_and_spread, table
 from advlib.records import book_record, record_file
+from advlib.training import learning_rates
 
 use_book_style()
 
@@ -250,11 +251,53 @@ table(cases, ".1f")
 # **In part, and it takes the teacher and the attack together.** With an ordinary teacher and the authors' attack, the student reaches 61%, where `cpu` reaches 52%
 # on the same images and the paper 77% on the test images. The recipe `gpu` is this run. Take away either ingredient and the student falls below `cpu`. The ordinary teacher
 # is fooled on over 99% of the images by both attacks, so an attack's success does not tell how well its perturbations teach. Crops and mirrors matter
-# much less, and add about three points.
+# much less, and add about three points. Each row is one seed, and the accuracy moves by a few points between late epochs, so only the large differences are evidence.
 #
-# The whitening in the student is what lets it learn so soon. Without it, the student has not begun to fit its labels after 30 epochs. That agrees with the
-# published student, which stays near chance for about 90 epochs before it learns. The remaining 16 points may come from that long training or from the paper's larger
-# networks, and we have tested neither. Each row is one seed, and the accuracy moves by a few points between late epochs, so only the large differences are evidence.
+# ### Would the paper's long training?
+#
+# The student without whitening has not begun to fit its labels after 30 epochs, but neither has the published one, which stays below chance for about 90.
+# So we give a plain ResNet-20 the paper's whole training: 200 epochs, at a rate that falls tenfold whenever the loss stalls. It learns from the public teacher
+# under the authors' attack (record `long-cifar10`), and we draw it beside the usual student of that teacher and attack.
+
+# %% tags=["hide-input"] mystnb={"figure": {"caption": "Student R of the public ResNet-20 under the authors' attack, after each epoch, with one seed for each curve. The plain student learns abruptly, after 160 epochs below chance, and ends short of where the whitened one stands after 30. The dotted line marks the fall of the plain student's rate."}, "image": {"alt": "Two panels, of training loss and of accuracy on clean validation images. The whitened student's loss falls and its accuracy rises from about epoch 10. The plain student's curves are flat until epoch 160, and then its loss drops and its accuracy climbs to about 55 per cent."}}
+(plain,) = book_record("long-cifar10")["runs"]
+whitened = next(run for run in gap if run["case"]["teacher"] == "public")
+training = Training(lr=plain["case"]["lr"], schedule=plain["case"]["schedule"])
+rates = [
+    learning_rates(training, plain["losses"][:done], 1) for done in range(len(plain["losses"]))
+]
+falls = 1 + np.flatnonzero(np.diff(np.ravel(rates)))
+
+figure, (left, right) = plt.subplots(1, 2, figsize=(7, 3.7))
+for run, label in ((whitened, "whitened student"), (plain, "plain student")):
+    epochs = 1 + np.arange(len(run["losses"]))
+    left.plot(epochs, run["losses"], label=label)
+    right.plot(epochs, 100 * np.array(run["accuracies"]))
+for epoch in falls:
+    left.axvline(epoch, color="0.5", ls=":", label="the rate falls")
+right.axhline(10, color="0.7", lw=1, label="chance")
+right.axhline(
+    100 * published_accuracy("cifar10")["R"], color="k", ls="--", label="published, on test"
+)
+left.set(xlabel="epoch", ylabel="training loss", ylim=(0, None))
+right.set(xlabel="epoch", ylabel="accuracy (%)", ylim=(0, 90))
+figure.legend(loc="outside lower center", ncols=3)
+plt.show()
+
+# %% [markdown]
+# **It replaces the whitening, but at this size it does not close the gap.** For 160 epochs the loss stays near $\ln 10$, which is that of guessing, and the
+# student is right on fewer clean images than a guess would be. Then it finds the perturbations. Within twenty epochs its loss falls by over two thirds,
+# and it ends at 54%. An ordinary network thus shows the paper's effect, with the long delay of the published curve, and whitening is a short cut that the
+# effect does not need.
+#
+# The whitened student reaches 63% in 30 epochs, at a rate that rises and falls once, so these 200 epochs have gained nothing over it. The plain student has not
+# settled, however. Its loss is still falling, and its accuracy ranges from 43% to 59% over the last ten epochs. It had under 40 epochs left once it began to learn,
+# where the published student had over 100. That one wanders near 70% for most of them, and gains its last points in one late step, as it would if its rate fell. Ours
+# never reaches a second fall, so it might gain from training beyond the paper's 200 epochs.
+#
+# Of the gap between `cpu` and the paper, then, the teacher and the attack explain about a third. More arithmetic in our own method closes little of it, and the
+# paper's 200 epochs are not enough for a small student. The remaining 16 points may need the paper's networks, which have over a hundred times the weights, or
+# still longer training. We have tried neither.
 #
 # ## How our recipes differ from the paper's
 #

@@ -11,7 +11,7 @@ from scipy import stats
 from advlib.experiments.recipes import RECIPE_TABLE, published_accuracy
 from advlib.experiments.tables import recorded_table
 from advlib.records import book_record
-from studies.gap import CASES
+from studies.gap import CASES, LONG, Case
 
 NORMS = "l2", "linf", "l0"
 
@@ -206,6 +206,20 @@ def test_the_papers_method_on_photographs():
     assert round(100 * (public - uncropped)) == 3
     assert plain < 0.1 and runs[-1]["losses"][-1] > 2.2
     assert min(run["fooled"] for run in runs[:2]) > 0.99
+
+
+def test_the_papers_long_training_on_photographs():
+    (plain,) = book_record("long-cifar10")["runs"]
+    whitened = book_record("gap-cifar10")["runs"][CASES.index(Case())]
+    assert plain["case"] == asdict(LONG)
+    losses, accuracies = np.array(plain["losses"]), np.array(plain["accuracies"])
+    assert len(accuracies) == 200
+    assert np.abs(losses[:160] - np.log(10)).max() < 0.1 and accuracies[:160].max() < 0.1
+    assert losses[179] < losses[159] / 3
+    assert losses[-5:].mean() < losses[-10:-5].mean()
+    late = accuracies[-10:]
+    quoted = late[-1], late.min(), late.max(), whitened["accuracies"][-1]
+    assert [round(100 * share) for share in quoted] == [54, 43, 59, 63]
 
 
 def test_the_recipe_gpu_is_the_run_that_was_validated():
