@@ -287,7 +287,7 @@ plt.show()
 # %% [markdown]
 # **It replaces the whitening, but at this size it does not close the gap.** For 160 epochs the loss stays near $\ln 10$, which is that of guessing, and the
 # student is right on fewer clean images than a guess would be. Then it finds the perturbations. Within twenty epochs its loss falls by over two thirds,
-# and it ends at 54%. An ordinary network thus shows the paper's effect, with the long delay of the published curve, and whitening is a short cut that the
+# and its accuracy on the validation images ends at 54%. An ordinary network thus shows the paper's effect, with the long delay of the published curve, and whitening is a short cut that the
 # effect does not need.
 #
 # The whitened student reaches 63% in 30 epochs, at a rate that rises and falls once, so these 200 epochs have gained nothing over it. The plain student has not
