@@ -12,6 +12,7 @@ from advlib import Settings, measure, run_experiment
 from advlib.data import ImageData
 from advlib.experiments import Result
 from advlib.nets import Ensemble, FourViews, WhitenPatches, deep_student
+from advlib.steps.trained import Trained
 from studies.options import Options
 from studies.writer import Record
 
@@ -69,13 +70,14 @@ def answer_shares(answers: Tensor | None, data: ImageData | None) -> dict[str, f
     return {"true": share(shifts == 0), "next": share(shifts == 1)}
 
 
+def curve(network: Trained) -> Record:
+    """Its training loss and test accuracy, epoch by epoch."""
+    losses = [round(loss, 5) for loss in network.losses]
+    return {"loss": losses, "accuracy": network.test_accuracies}
+
+
 def curves(cell: Settings, result: Result) -> Record:
-    """Each network's training loss and test accuracy, epoch by epoch."""
-    found = {}
-    for name, network in result.networks.items():
-        losses = [round(loss, 5) for loss in network.losses]
-        found[name] = {"loss": losses, "accuracy": network.test_accuracies}
-    return {"curves": found}
+    return {"curves": {name: curve(network) for name, network in result.networks.items()}}
 
 
 def other_answers(cell: Settings, result: Result) -> Record:
