@@ -61,8 +61,9 @@ STUDIES = {
     ),
     "gpu-cifar10": Study("figure1:gpu_cifar10", "CIFAR-10, by the recipe gpu"),
     "paper-mnist": Study("figure1:paper_mnist", "MNIST, by the paper's recipe"),
-    "paper-mnist-seeds": Study(
-        "student_seeds:further_students", "Two more students of that run, from other seeds"
+    "paper-mnist-seeds": Study("paper_students:other_seeds", "Its student R, from two other seeds"),
+    "paper-mnist-late-fall": Study(
+        "paper_students:late_fall", "Its student D, with a rate that falls late"
     ),
     "paper-fashion-mnist": Study(
         "figure1:paper_fashion_mnist", "Fashion-MNIST, by the paper's recipe"
