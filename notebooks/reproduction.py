@@ -10,12 +10,13 @@
 # # Reproduction
 #
 # **How much of the published Figure 1 do we reproduce, and at what cost?** Kumano et al. train for 100 or 200 epochs on an
-# A100, and we train smaller networks for minutes on a CPU.
+# A100. We run their recipe once on MNIST, which takes hours on a CPU, and otherwise train smaller networks for minutes.
 #
-# The effect appears on all three data sets: a student of wrong labels classifies clean images far better than its control does. On the grey
-# images its size is near or above the published one. On CIFAR-10 we reach about two thirds of the published accuracy with random targets (R), and nearly half
-# of it with next-class targets (D). More arithmetic narrows that gap only slowly, but the paper's kind of teacher and attack closes about a third of it for R, on
-# validation images. Training a small student for as long as the paper does closes no more of it. The paper's own recipe has not been run to its end, so no row confirms its exact figures.
+# The effect appears on all three data sets: a student of wrong labels classifies clean images far better than its control does. By the paper's
+# own recipe, MNIST's students get 87% with random targets (R) and 31% with next-class targets (D), which is six and seven points below the published run. By our cheaper
+# recipes, the grey images give accuracies near or above the published ones. On CIFAR-10 we reach about two thirds of the published accuracy with R, and nearly half
+# of it with D. More arithmetic narrows that gap only slowly, but the paper's kind of teacher and attack closes about a third of it for R, on
+# validation images. Training a small student for as long as the paper does closes no more of it.
 # Read [Learning from wrong labels](fig1.ipynb) first.
 
 # %% tags=["hide-cell"]
@@ -64,6 +65,12 @@ def operations(plan, data):
     return data["train"] * sum(n * operations_per_image(a, shape, on) for a, on, n in passes)
 
 
+def rate_falls(training, losses):
+    """The epochs after which the rate fell."""
+    rates = [learning_rates(training, losses[:done], 1) for done in range(len(losses))]
+    return 1 + np.flatnonzero(np.diff(np.ravel(rates)))
+
+
 def planned_operations(dataset, recipe="paper"):
     count, *shape = (50_000, 3, 32, 32) if dataset == "cifar10" else (60_000, 1, 28, 28)
     plan = make_plan(Settings(recipe=recipe), dataset, (count, *shape))
@@ -77,7 +84,7 @@ def planned_operations(dataset, recipe="paper"):
 # named by its [recipe](../book/parameters.md#recipes), and is one student network with its plain answers unless it is in italics.
 #
 # - **Teacher, R and D** are accuracies. **Next** is how often student D gives the next class, as its labels told it to.
-# - **Control** has R's labels, with the perturbations shuffled among the images. For `cpu` it has one seed.
+# - **Control** has R's labels, with the perturbations shuffled among the images. For `cpu` it has one seed, and `paper` has none.
 # - **Fooled** is the share of R's training images to which the teacher gives their target.
 # - **Cost** is the arithmetic of the teacher, both attacks and both students, as a share of the paper's.
 
@@ -146,6 +153,45 @@ print("For CIFAR-10, Ilyas et al. report {U:.1%} with U and {D:.1%} with D.".for
 # Every control is far below the 10% of guessing, so it is the perturbations that teach. Student D is the harder test, and it passes only in part.
 # It beats guessing in every row, but only MNIST's single `cpu` network gives the true class clearly more often than the next one. Ilyas et al. train a ResNet-50, and
 # their random targets U include the true class, which makes them easier than R.
+#
+# ## The paper's recipe on MNIST
+#
+# The row `paper` is one run of [the authors' program](../book/parameters.md#the-authors-program) at its full size: 60,000 images, 100 steps of the attack, and 100 epochs
+# for each network. It ran on a CPU, in `bfloat16` where they use `float16`. Its teacher is as accurate as theirs, but both students end lower, and their curves show where they part
+# from the published ones (record `paper-mnist`).
+
+# %% tags=["hide-input"] mystnb={"figure": {"caption": "The three networks of the paper's recipe on MNIST, after each epoch. Student R collapses in epoch 49 and does not regain its accuracy. Student D stops gaining when its rate falls, after epoch 44. Each row of panels shares its scale."}, "image": {"alt": "Six panels, of clean test accuracy above and training loss below, for the teacher and the students R and D. The teacher meets the published line. Student R runs just below it, drops to chance for one epoch, and settles lower. Student D climbs to about 31 per cent and stays there, below the published line."}}
+(in_full,) = book_record("paper-mnist")["runs"]
+ROLES = {"clean": "teacher", "R": "student R", "D": "student D"}
+
+figure, panels = plt.subplots(2, 3, figsize=(7, 4.8), sharex=True, sharey="row")
+for (above, below), (name, title) in zip(panels.T, ROLES.items(), strict=True):
+    curve = in_full["curves"][name]
+    training = Training(**in_full["plan"]["teacher" if name == "clean" else "student"])
+    epochs = 1 + np.arange(len(curve["loss"]))
+    ours = above.plot(epochs, 100 * np.array(curve["accuracy"]), color=BLUE)[0]
+    theirs = above.axhline(100 * published_accuracy("mnist")[name], color="k", ls="--", lw=1)
+    below.semilogy(epochs, curve["loss"], color=BLUE)
+    for axes in (above, below):
+        fall = axes.axvline(rate_falls(training, curve["loss"])[0], color="0.5", ls=":")
+    above.set(title=title, ylim=(0, 104))
+    below.set(xlabel="epoch")
+panels[0, 0].set_ylabel("accuracy (%)")
+panels[1, 0].set_ylabel("training loss")
+labels = ["our run", "published, at the end", "the rate first falls"]
+figure.legend([ours, theirs, fall], labels, loc="outside lower center", ncols=3)
+plt.show()
+
+# %% [markdown]
+# **Student R collapses half way.** It averages 90% over epochs 39 to 48. In epoch 49 its loss jumps seventyfold, and it has to learn again. The schedule lowers the rate whenever
+# eleven epochs bring no new lowest loss, and the loss never returns to its earlier lowest. So the rate falls five times, and the student comes to rest at 87%, before it has
+# recovered. The published student R has no collapse in L2, but its counterpart in L∞ has one near epoch 45.
+#
+# **Student D stops early.** Over epochs 35 to 44 it averages 32%, much as the published one does. Then its rate falls, and it gains no more. The published student goes on
+# climbing, and its curve grows quiet only near epoch 87, as it would if its rate fell there.
+#
+# These are accidents of training that one seed has and another may not. They suggest why the students end lower, but one run cannot show that they are the cause. Our teacher
+# is another network than theirs, too, and its perturbations may teach less.
 #
 # ## The gap on CIFAR-10: size or method?
 #
@@ -263,17 +309,13 @@ table(cases, ".1f")
 (plain,) = book_record("long-cifar10")["runs"]
 whitened = next(run for run in gap if run["case"]["teacher"] == "public")
 training = Training(lr=plain["case"]["lr"], schedule=plain["case"]["schedule"])
-rates = [
-    learning_rates(training, plain["losses"][:done], 1) for done in range(len(plain["losses"]))
-]
-falls = 1 + np.flatnonzero(np.diff(np.ravel(rates)))
 
 figure, (left, right) = plt.subplots(1, 2, figsize=(7, 3.7))
 for run, label in ((whitened, "whitened student"), (plain, "plain student")):
     epochs = 1 + np.arange(len(run["losses"]))
     left.plot(epochs, run["losses"], label=label)
     right.plot(epochs, 100 * np.array(run["accuracies"]))
-for epoch in falls:
+for epoch in rate_falls(training, plain["losses"]):
     left.axvline(epoch, color="0.5", ls=":", label="the rate falls")
 right.axhline(10, color="0.7", lw=1, label="chance")
 right.axhline(
@@ -347,7 +389,7 @@ plt.show()
 # ## On a GPU
 #
 # The GPU tests have passed on an NVIDIA H200, at commit 03bd6f3 and with torch 2.11. The runs of the record `gap-cifar10` were made on that and on an H100, several at a
-# time. [`make gpu`](../book/contributing.md#gpus) adds the rows `gpu` and `paper` to the first table, and reports its timings here.
+# time. [`make gpu`](../book/contributing.md#gpus) adds the row `gpu` to the first table, and reports its timings here.
 
 # %% tags=["hide-input"]
 if record_file("gpu-jobs").is_file():
@@ -386,8 +428,8 @@ if record_file("gpu-scales").is_file():
 # ## Where the records come from
 #
 # `python -m studies NAME` [makes a record](../book/figures.md#the-records), and so fills in a row that has not been run. The JPEG copy belongs in
-# `data/cifar10-jpeg/`. Minutes are the median clock time for the teacher, one attack and student R, on the GPU or on one
-# thread of a busy machine. Those machines differed in speed by a factor of about two.
+# `data/cifar10-jpeg/`. Minutes are the median clock time for the teacher, one attack and student R, on two threads for
+# `paper`, and otherwise on the GPU or on one thread of a busy machine. Those machines differed in speed by a factor of about two.
 
 # %% tags=["hide-input"]
 sources = {}

@@ -8,9 +8,11 @@ import pandas as pd
 import pytest
 from scipy import stats
 
+from advlib import Training
 from advlib.experiments.recipes import RECIPE_TABLE, published_accuracy
 from advlib.experiments.tables import recorded_table
 from advlib.records import book_record
+from advlib.training import learning_rates
 from studies.gap import CASES, LONG, Case
 
 NORMS = "l2", "linf", "l0"
@@ -167,6 +169,30 @@ def test_the_readme_repeats_the_reproduction(title, dataset, name):
     cells = [f"{100 * column[student]:.1f}" for student in "RD" for column in columns]
     readme = (Path(__file__).parents[2] / "README.md").read_text("utf-8")
     assert len(runs) == 3 and f"| {title} | {' | '.join(cells)} |" in readme
+
+
+def rate_falls(losses):
+    rates = [learning_rates(Training(schedule="plateau"), losses[:n], 1) for n in range(100)]
+    return (1 + np.flatnonzero(np.diff(np.ravel(rates)))).tolist()
+
+
+def test_the_papers_recipe_on_digits():
+    (run,) = book_record("paper-mnist")["runs"]
+    plan, accuracy, published = run["plan"], run["accuracy"], published_accuracy("mnist")
+    assert (run["data"]["train"], plan["attack"]["steps"]) == (60_000, 100)
+    assert plan["student"]["autocast"] == "bfloat16"
+    assert [len(curve["loss"]) for curve in run["curves"].values()] == [100] * 3
+    assert [round(100 * (published[name] - accuracy[name])) for name in accuracy] == [0, 6, 7]
+    readme = (Path(__file__).parents[2] / "README.md").read_text("utf-8")
+    assert f"{100 * accuracy['R']:.1f} and {100 * accuracy['D']:.1f}" in readme
+    assert round(2 * sum(run["timings"][stage] for stage in run["stages"]) / 3600) == 11
+
+    r, d = run["curves"]["R"], run["curves"]["D"]
+    assert round(100 * np.mean(r["accuracy"][38:48])) == 90
+    assert round(r["loss"][48] / r["loss"][47], -1) == 70
+    assert min(r["loss"][48:]) > min(r["loss"]) and len(rate_falls(r["loss"])) == 5
+    assert rate_falls(d["loss"])[0] == 44
+    assert round(100 * np.mean(d["accuracy"][34:44])) == 32 > 100 * accuracy["D"]
 
 
 def test_the_default_run_on_photographs():
