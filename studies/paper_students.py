@@ -53,7 +53,7 @@ def late_fall(options: Options) -> Record:
 
 
 def paper_run(student: str, options: Options) -> Result:
-    cell = placed(Settings(recipe="paper", dataset="mnist", students=student), options)
+    cell = placed(Settings(recipe="paper", dataset="mnist", students=(student,)), options)
     return run_experiment(replace(cell, **TRIAL) if options.trial else cell)
 
 
