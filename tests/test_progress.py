@@ -12,7 +12,7 @@ import pytest
 import torch
 from filelock import FileLock
 
-from advlib import Attack, Training, fit, pgd, run_experiment
+from advlib import Attack, Training, fit, perturb, pgd, run_experiment
 
 X, Y = torch.linspace(0, 1, 100)[:, None], torch.arange(100) // 50
 
@@ -31,6 +31,14 @@ def test_a_run_shows_its_plan_and_each_stages_loss_and_time_left(small, bars, ca
     assert re.search(rf"student R: \d\d:\d\d left, epoch 2 of 2, loss {loss:.4f}", shown)
     run_experiment(small, data=bars)
     assert capsys.readouterr().err.count("reused") == 3
+
+
+def test_an_attack_shows_its_success_on_all_images_so_far(capsys):
+    x = torch.linspace(0, 1, 1100)[:, None]  # the last chunk holds only images of class 1
+    teacher = torch.nn.Linear(1, 2)
+    teacher.load_state_dict({"weight": torch.tensor([[0.0], [1]]), "bias": torch.tensor([0.5, 0])})
+    perturb(teacher, x, torch.ones(1100, dtype=torch.long), Attack(0.1, steps=3))
+    assert "1100 of 1100, 60% reach their target" in capsys.readouterr().err
 
 
 def test_it_is_turned_off_or_replaced(small, bars, capsys, monkeypatch):

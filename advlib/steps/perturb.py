@@ -125,9 +125,10 @@ def _perturb_chunks(
             success = teacher.predict(moved).cpu() == wanted
             parts[start] = {"images": moved.cpu(), "success": success}
             checkpoints.save(f"part-{start}", Stored(parts[start], {}))
-            advance(start + len(moved), partial(_share_reached, success))
+            advance(start + len(moved), partial(_share_reached, parts))
     return {name: torch.cat([parts[start][name] for start in starts]) for name in parts[0]}
 
 
-def _share_reached(success: Tensor) -> str:
+def _share_reached(parts: dict[int, dict[str, Tensor]]) -> str:
+    success = torch.cat([part["success"] for part in parts.values()])
     return f", {success.float().mean():.0%} reach their target"
