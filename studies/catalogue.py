@@ -61,9 +61,12 @@ STUDIES = {
     ),
     "gpu-cifar10": Study("figure1:gpu_cifar10", "CIFAR-10, by the recipe gpu"),
     "paper-mnist": Study("figure1:paper_mnist", "MNIST, by the paper's recipe"),
-    "paper-mnist-seeds": Study("paper_students:other_seeds", "Its student R, from two other seeds"),
+    "paper-mnist-gpu": Study("paper_seeds:whole_runs", "The same from several seeds, on a GPU"),
+    "paper-mnist-seeds": Study(
+        "paper_students:other_seeds", "The CPU's student R, from two other seeds"
+    ),
     "paper-mnist-late-fall": Study(
-        "paper_students:late_fall", "Its student D, with a rate that falls late"
+        "paper_students:late_fall", "The CPU's student D, with a rate that falls late"
     ),
     "paper-fashion-mnist": Study(
         "figure1:paper_fashion_mnist", "Fashion-MNIST, by the paper's recipe"

@@ -5,7 +5,7 @@ Each study keeps that run's teacher and perturbed sets, and changes only how a s
 
 from dataclasses import replace
 
-from advlib import Settings, fit, measure, run_experiment
+from advlib import Settings, fit, measure
 from advlib.experiments import Result
 from advlib.hardware import check_device, repeatable
 from advlib.nets import NETWORKS
@@ -14,7 +14,7 @@ from advlib.steps.networks import Blueprint
 from advlib.steps.scratch import fit_input_layers
 from advlib.training import Trainer
 from studies.options import Options
-from studies.runs import TRIAL, curve, placed
+from studies.runs import curve, run_cell
 from studies.writer import Record
 
 SEEDS = 1, 2  # the run itself has 0
@@ -53,8 +53,7 @@ def late_fall(options: Options) -> Record:
 
 
 def paper_run(student: str, options: Options) -> Result:
-    cell = placed(Settings(recipe="paper", dataset="mnist", students=(student,)), options)
-    return run_experiment(replace(cell, **TRIAL) if options.trial else cell)
+    return run_cell(Settings(recipe="paper", dataset="mnist", students=(student,)), options)
 
 
 def student_r(result: Result, seed: int, options: Options) -> Record:

@@ -35,7 +35,7 @@ TEST_FILES = [
     "tests/test_training.py",
     "tests/test_wide.py",
 ]
-JOBS = ["tests", "pgd-benchmark-gpu", "gpu-scales", "gpu-cifar10", "paper-mnist"]
+JOBS = ["tests", "pgd-benchmark-gpu", "gpu-scales", "gpu-cifar10", "paper-mnist-gpu"]
 
 
 def command(job: str, options: argparse.Namespace, records: Path) -> list[Any]:

@@ -51,7 +51,7 @@ def test_it_goes_on_after_a_failure_and_after_its_time_limit(script, tmp_path):
 
     (tmp_path / "tests.fails").unlink()
     (tmp_path / "gpu-scales.hangs").unlink()
-    assert script() == (0, ["gpu-scales", "gpu-cifar10", "paper-mnist", "tests"])
+    assert script() == (0, ["gpu-scales", "gpu-cifar10", "paper-mnist-gpu", "tests"])
     assert {path.stem for path in (tmp_path / "out").iterdir()} == {"gpu-jobs", *jobs()}
     assert script() == (0, [])
     assert script("--again", "--jobs", "gpu-scales") == (0, ["gpu-scales"])
