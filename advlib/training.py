@@ -269,6 +269,13 @@ def learning_rates(training: Training, losses: list[float], batches: int) -> lis
     return [training.lr * min(share / WARM_UP, (1 - share) / (1 - WARM_UP)) for share in done]
 
 
+def rate_falls(losses: list[float]) -> list[int]:
+    """Return the epochs after which these losses made the plateau schedule lower its rate."""
+    training = Training(schedule="plateau")
+    rates = [learning_rates(training, losses[:done], 1) for done in range(len(losses))]
+    return [done for done in range(1, len(rates)) if rates[done] < rates[done - 1]]
+
+
 def augmented(images: Tensor, kind: str, draws: torch.Generator) -> Tensor:
     """Give each image a random shift, and perhaps a mirror, as ``AUGMENTATIONS[kind]`` says."""
     how = AUGMENTATIONS[kind]

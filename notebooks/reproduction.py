@@ -33,7 +33,7 @@ import pandas as pd
 import torch
 from torch.utils.flop_counter import FlopCounterMode
 
-from advlib import Settings, Training
+from advlib import Settings
 from advlib.experiments.recipes import ILYAS_ET_AL, make_plan, published_accuracy
 from advlib.experiments.tables import recorded_table
 from advlib.nets import NETWORKS
@@ -41,7 +41,7 @@ from advlib.presentation.style import BLUE, GREEN, ORANGE, use_book_style
 from advlib.presentation.sweep_plots import plot_sweep
 from advlib.presentation.tables import mean_and_spread, table
 from advlib.records import book_record, record_file
-from advlib.training import learning_rates
+from advlib.training import rate_falls
 
 use_book_style()
 
@@ -63,12 +63,6 @@ def operations(plan, data):
     ]
     shape = tuple(data["shape"])
     return data["train"] * sum(n * operations_per_image(a, shape, on) for a, on, n in passes)
-
-
-def rate_falls(training, losses):
-    """The epochs after which the rate fell."""
-    rates = [learning_rates(training, losses[:done], 1) for done in range(len(losses))]
-    return 1 + np.flatnonzero(np.diff(np.ravel(rates)))
 
 
 def planned_operations(dataset, recipe="paper"):
@@ -167,13 +161,13 @@ ROLES = {"clean": "teacher", "R": "student R", "D": "student D"}
 figure, panels = plt.subplots(2, 3, figsize=(7, 4.8), sharex=True, sharey="row")
 for (above, below), (name, title) in zip(panels.T, ROLES.items(), strict=True):
     curve = in_full["curves"][name]
-    training = Training(**in_full["plan"]["teacher" if name == "clean" else "student"])
+    first_fall = rate_falls(curve["loss"])[0]
     epochs = 1 + np.arange(len(curve["loss"]))
     ours = above.plot(epochs, 100 * np.array(curve["accuracy"]), color=BLUE)[0]
     theirs = above.axhline(100 * published_accuracy("mnist")[name], color="k", ls="--", lw=1)
     below.semilogy(epochs, curve["loss"], color=BLUE)
     for axes in (above, below):
-        fall = axes.axvline(rate_falls(training, curve["loss"])[0], color="0.5", ls=":")
+        fall = axes.axvline(first_fall, color="0.5", ls=":")
     above.set(title=title, ylim=(0, 104))
     below.set(xlabel="epoch")
 panels[0, 0].set_ylabel("accuracy (%)")
@@ -308,14 +302,13 @@ table(cases, ".1f")
 # %% tags=["hide-input"] mystnb={"figure": {"caption": "Student R of the public ResNet-20 under the authors' attack, after each epoch, with one seed for each curve. The plain student learns abruptly, after 160 epochs below chance, and ends short of where the whitened one stands after 30. The dotted line marks the fall of the plain student's rate."}, "image": {"alt": "Two panels, of training loss and of accuracy on clean validation images. The whitened student's loss falls and its accuracy rises from about epoch 10. The plain student's curves are flat until epoch 160, and then its loss drops and its accuracy climbs to about 55 per cent."}}
 (plain,) = book_record("long-cifar10")["runs"]
 whitened = next(run for run in gap if run["case"]["teacher"] == "public")
-training = Training(lr=plain["case"]["lr"], schedule=plain["case"]["schedule"])
 
 figure, (left, right) = plt.subplots(1, 2, figsize=(7, 3.7))
 for run, label in ((whitened, "whitened student"), (plain, "plain student")):
     epochs = 1 + np.arange(len(run["losses"]))
     left.plot(epochs, run["losses"], label=label)
     right.plot(epochs, 100 * np.array(run["accuracies"]))
-for epoch in rate_falls(training, plain["losses"]):
+for epoch in rate_falls(plain["losses"]):
     left.axvline(epoch, color="0.5", ls=":", label="the rate falls")
 right.axhline(10, color="0.7", lw=1, label="chance")
 right.axhline(

@@ -8,14 +8,14 @@ import pandas as pd
 import pytest
 from scipy import stats
 
-from advlib import Training
 from advlib.experiments.recipes import RECIPE_TABLE, published_accuracy
 from advlib.experiments.tables import recorded_table
 from advlib.records import book_record
-from advlib.training import learning_rates
+from advlib.training import rate_falls
 from studies.gap import CASES, LONG, Case
 
 NORMS = "l2", "linf", "l0"
+README = (Path(__file__).parents[2] / "README.md").read_text("utf-8")
 
 
 def shares(name):
@@ -167,13 +167,7 @@ def test_the_readme_repeats_the_reproduction(title, dataset, name):
     runs = shares(name)
     columns = (runs.mean(), published_accuracy(dataset))
     cells = [f"{100 * column[student]:.1f}" for student in "RD" for column in columns]
-    readme = (Path(__file__).parents[2] / "README.md").read_text("utf-8")
-    assert len(runs) == 3 and f"| {title} | {' | '.join(cells)} |" in readme
-
-
-def rate_falls(losses):
-    rates = [learning_rates(Training(schedule="plateau"), losses[:n], 1) for n in range(100)]
-    return (1 + np.flatnonzero(np.diff(np.ravel(rates)))).tolist()
+    assert len(runs) == 3 and f"| {title} | {' | '.join(cells)} |" in README
 
 
 def test_the_papers_recipe_on_digits():
@@ -183,8 +177,7 @@ def test_the_papers_recipe_on_digits():
     assert plan["student"]["autocast"] == "bfloat16"
     assert [len(curve["loss"]) for curve in run["curves"].values()] == [100] * 3
     assert [round(100 * (published[name] - accuracy[name])) for name in accuracy] == [0, 6, 7]
-    readme = (Path(__file__).parents[2] / "README.md").read_text("utf-8")
-    assert f"{100 * accuracy['R']:.1f} and {100 * accuracy['D']:.1f}" in readme
+    assert f"{100 * accuracy['R']:.1f} and {100 * accuracy['D']:.1f}" in README
     assert round(2 * sum(run["timings"][stage] for stage in run["stages"]) / 3600) == 11
 
     r, d = run["curves"]["R"], run["curves"]["D"]
