@@ -13,8 +13,8 @@
 # A100. We run their recipe once on MNIST, which takes hours on a CPU, and otherwise train smaller networks for minutes.
 #
 # The effect appears on all three data sets: a student of wrong labels classifies clean images far better than its control does. By the paper's
-# own recipe, MNIST's students get 87% with random targets (R) and 31% with next-class targets (D), which is six and seven points below the published run. By our cheaper
-# recipes, the grey images give accuracies near or above the published ones. On CIFAR-10 we reach about two thirds of the published accuracy with R, and nearly half
+# own recipe, MNIST's students get 87% with random targets (R) and 31% with next-class targets (D), which is six and seven points below the published run. For R that is
+# less than the seed alone can change. By our cheaper recipes, the grey images give accuracies near or above the published ones. On CIFAR-10 we reach about two thirds of the published accuracy with R, and nearly half
 # of it with D. More arithmetic narrows that gap only slowly, but the paper's kind of teacher and attack closes about a third of it for R, on
 # validation images. Training a small student for as long as the paper does closes no more of it.
 # Read [Learning from wrong labels](fig1.ipynb) first.
@@ -179,13 +179,44 @@ plt.show()
 # %% [markdown]
 # **Student R collapses half way.** It averages 90% over epochs 39 to 48. In epoch 49 its loss jumps seventyfold, and it has to learn again. The schedule lowers the rate whenever
 # eleven epochs bring no new lowest loss, and the loss never returns to its earlier lowest. So the rate falls five times, and the student comes to rest at 87%, before it has
-# recovered. The published student R has no collapse in L2, but its counterpart in L∞ has one near epoch 45.
+# recovered.
 #
 # **Student D stops early.** Over epochs 35 to 44 it averages 32%, much as the published one does. Then its rate falls, and it gains no more. The published student goes on
 # climbing, and its curve grows quiet only near epoch 87, as it would if its rate fell there.
 #
-# These are accidents of training that one seed has and another may not. They suggest why the students end lower, but one run cannot show that they are the cause. Our teacher
-# is another network than theirs, too, and its perturbations may teach less.
+# Both look like accidents of training, but there is a simpler explanation. Our teacher is another network than theirs, and its perturbations may teach less. One run cannot tell
+# the two apart, so for D the question is open. For R we can ask what other students learn from the same perturbations.
+#
+# ### Is it the perturbations or the training?
+#
+# We keep R's perturbed set, and train two more students from other initial weights and on other batches (record `paper-mnist-seeds`). If the set were at fault, they too would
+# end near 87%.
+
+# %% tags=["hide-input"] mystnb={"figure": {"caption": "Three students R of one perturbed set, after each epoch. Seed 0 is the student of the table. Each collapses once, and a dot marks the first fall of its rate. The lower its loss is by then, the more accurate it ends. The accuracy axis starts at 60%."}, "image": {"alt": "Two panels, of clean test accuracy and of training loss. Three loss curves fall together, and each jumps up once. Seed 1 recovers and ends near the published accuracy, seed 0 ends lower, and seed 2 lowest."}}
+students = [{"seed": 0} | in_full["curves"]["R"], *book_record("paper-mnist-seeds")["runs"]]
+
+figure, (left, right) = plt.subplots(1, 2, figsize=(7, 3.7))
+for run, colour in zip(students, (BLUE, GREEN, ORANGE), strict=True):
+    epochs = 1 + np.arange(len(run["loss"]))
+    left.plot(epochs, 100 * np.array(run["accuracy"]), color=colour, label=f"seed {run['seed']}")
+    right.semilogy(epochs, run["loss"], color=colour)
+    first_fall = rate_falls(run["loss"])[0]
+    right.plot(first_fall, run["loss"][first_fall - 1], "o", color=colour, mec="k", zorder=3)
+left.axhline(100 * published_accuracy("mnist")["R"], color="k", ls="--", lw=1, label="published")
+left.set(xlabel="epoch", ylabel="accuracy (%)", ylim=(60, 100))
+right.set(xlabel="epoch", ylabel="training loss")
+figure.legend(loc="outside lower center", ncols=4)
+plt.show()
+
+# %% [markdown]
+# **It is the training.** Seed 1 ends at 92%, within a point of the published student, and seed 2 at 78%. The same perturbations thus give results fifteen points apart, which is over twice the distance
+# between our row and the published one. The table keeps seed 0, since to show the best of three would be to choose on the test images.
+#
+# All three students average about 90% over the ten epochs before they collapse, and they differ in how long they have to recover. Seed 1 keeps its rate for ten more epochs, and fits its labels
+# again. Seeds 0 and 2 keep it for only five and four. In your own runs of this recipe, look at the curve of the loss before you trust the last accuracy, and train more than one student.
+#
+# We do not know why all three collapse. The published student R does not in L2, though its counterpart in L∞ does, near epoch 45. Precision may play a part, since training in `float16` skips a step whose
+# gradient overflows, and training in `bfloat16` does not. We have not run the recipe in `float16`.
 #
 # ## The gap on CIFAR-10: size or method?
 #

@@ -177,7 +177,7 @@ def test_the_papers_recipe_on_digits():
     assert plan["student"]["autocast"] == "bfloat16"
     assert [len(curve["loss"]) for curve in run["curves"].values()] == [100] * 3
     assert [round(100 * (published[name] - accuracy[name])) for name in accuracy] == [0, 6, 7]
-    assert f"{100 * accuracy['R']:.1f} and {100 * accuracy['D']:.1f}" in README
+    assert f"{100 * accuracy['R']:.1f}% and {100 * accuracy['D']:.1f}%" in README
     assert round(2 * sum(run["timings"][stage] for stage in run["stages"]) / 3600) == 11
 
     r, d = run["curves"]["R"], run["curves"]["D"]
@@ -186,6 +186,28 @@ def test_the_papers_recipe_on_digits():
     assert min(r["loss"][48:]) > min(r["loss"]) and len(rate_falls(r["loss"])) == 5
     assert rate_falls(d["loss"])[0] == 44
     assert round(100 * np.mean(d["accuracy"][34:44])) == 32 > 100 * accuracy["D"]
+
+
+def test_other_students_of_the_same_perturbed_digits():
+    (run,) = book_record("paper-mnist")["runs"]
+    record = book_record("paper-mnist-seeds")
+    assert record["first"]["R"] == run["accuracy"]["R"]
+    students = [run["curves"]["R"], *record["runs"]]
+    last = np.array([100 * student["accuracy"][-1] for student in students])
+    shortfall = 100 * published_accuracy("mnist")["R"] - last
+    assert last.round().tolist() == [87, 92, 78] and round(np.ptp(last)) == 15
+    assert abs(shortfall[1]) < 1 and np.ptp(last) > 2 * shortfall[0]
+
+    recoveries, losses_at_fall = [], []
+    for student in students:
+        loss = np.array(student["loss"])
+        (collapse,) = 2 + np.flatnonzero(loss[1:] > 10 * loss[:-1])
+        assert 0.89 < np.mean(student["accuracy"][collapse - 11 : collapse - 1]) < 0.92
+        fall = rate_falls(student["loss"])[0]
+        recoveries.append(fall - collapse)
+        losses_at_fall.append(loss[fall - 1])
+    assert recoveries == [5, 10, 4]
+    assert np.argsort(losses_at_fall).tolist() == np.argsort(-last).tolist()
 
 
 def test_the_default_run_on_photographs():
