@@ -87,6 +87,7 @@ TITLES = {"mnist": "MNIST", "fashion-mnist": "Fashion-MNIST", "cifar10": "CIFAR-
 RECORDS = {
     "mnist": {
         "paper-mnist": "`paper`",
+        "paper-mnist-gpu": "`paper`, on a GPU",
         "cpu-mnist-single": "`cpu`, with one network",
         "cpu-mnist": "*`cpu`, a pair of networks*",
         "quick-mnist": "`quick`",
