@@ -61,7 +61,7 @@ STUDIES = {
     ),
     "gpu-cifar10": Study("figure1:gpu_cifar10", "CIFAR-10, by the recipe gpu"),
     "paper-mnist": Study("figure1:paper_mnist", "MNIST, by the paper's recipe"),
-    "paper-mnist-gpu": Study("paper_seeds:whole_runs", "The same from several seeds, on a GPU"),
+    "paper-mnist-gpu": Study("figure1:paper_mnist_gpu", "The same from four seeds, on a GPU"),
     "paper-mnist-seeds": Study(
         "paper_students:other_seeds", "The CPU's student R, from two other seeds"
     ),
