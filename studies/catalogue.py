@@ -61,9 +61,18 @@ STUDIES = {
     ),
     "gpu-cifar10": Study("figure1:gpu_cifar10", "CIFAR-10, by the recipe gpu"),
     "paper-mnist": Study("figure1:paper_mnist", "MNIST, by the paper's recipe"),
-    "paper-mnist-seeds": Study("paper_students:other_seeds", "Its student R, from two other seeds"),
+    "paper-mnist-gpu": Study("figure1:paper_mnist_gpu", "The same from four seeds, on a GPU"),
+    "paper-mnist-seeds": Study(
+        "paper_students:other_seeds", "The CPU's student R, from two other seeds"
+    ),
     "paper-mnist-late-fall": Study(
-        "paper_students:late_fall", "Its student D, with a rate that falls late"
+        "paper_students:late_fall", "The CPU's student D, with a rate that falls late"
+    ),
+    "paper-mnist-d-student": Study(
+        "paper_students:other_student_d", "The CPU's student D, from another seed"
+    ),
+    "paper-mnist-d-teacher": Study(
+        "figure1:paper_mnist_other_teacher", "That student again, with another teacher"
     ),
     "paper-fashion-mnist": Study(
         "figure1:paper_fashion_mnist", "Fashion-MNIST, by the paper's recipe"

@@ -165,6 +165,15 @@ def paper_mnist(options: Options) -> Record:
     return record_runs(grid(recipe="paper", dataset="mnist", students=BOTH), options, curves)
 
 
+def paper_mnist_other_teacher(options: Options) -> Record:
+    return record_runs(grid(recipe="paper", dataset="mnist", students="D", seed=1), options, curves)
+
+
+def paper_mnist_gpu(options: Options) -> Record:
+    cells = grid(recipe="paper", dataset="mnist", students=BOTH, seed=range(4))
+    return record_runs(cells, options, curves)
+
+
 def paper_fashion_mnist(options: Options) -> Record:
     cells = grid(recipe="paper", dataset="fashion-mnist", students=BOTH)
     return record_runs(cells, options, curves)

@@ -5,7 +5,7 @@ Each study keeps that run's teacher and perturbed sets, and changes only how a s
 
 from dataclasses import replace
 
-from advlib import Settings, fit, measure, run_experiment
+from advlib import Settings, fit, measure
 from advlib.experiments import Result
 from advlib.hardware import check_device, repeatable
 from advlib.nets import NETWORKS
@@ -14,7 +14,7 @@ from advlib.steps.networks import Blueprint
 from advlib.steps.scratch import fit_input_layers
 from advlib.training import Trainer
 from studies.options import Options
-from studies.runs import TRIAL, curve, placed
+from studies.runs import curve, run_cell
 from studies.writer import Record
 
 SEEDS = 1, 2  # the run itself has 0
@@ -23,7 +23,13 @@ LATE_FALL = 87  # the epoch after which the published curve of student D grows q
 
 def other_seeds(options: Options) -> Record:
     result = paper_run("R", options)
-    return {"first": result.accuracy, "runs": [student_r(result, seed, options) for seed in SEEDS]}
+    runs = [train_again(result, "R", seed, options) for seed in SEEDS]
+    return {"first": result.accuracy, "runs": runs}
+
+
+def other_student_d(options: Options) -> Record:
+    result = paper_run("D", options)
+    return {"first": result.accuracy, "runs": [train_again(result, "D", 1, options)]}
 
 
 def late_fall(options: Options) -> Record:
@@ -53,15 +59,14 @@ def late_fall(options: Options) -> Record:
 
 
 def paper_run(student: str, options: Options) -> Result:
-    cell = placed(Settings(recipe="paper", dataset="mnist", students=(student,)), options)
-    return run_experiment(replace(cell, **TRIAL) if options.trial else cell)
+    return run_cell(Settings(recipe="paper", dataset="mnist", students=(student,)), options)
 
 
-def student_r(result: Result, seed: int, options: Options) -> Record:
+def train_again(result: Result, student: str, seed: int, options: Options) -> Record:
     """Train as the run did, from other initial weights and on other batches."""
     data = result.data
     assert data is not None  # a run that has just ended holds it
-    perturbed = result.perturbed("R")
+    perturbed = result.perturbed(student)
     trained = fit(
         result.plan.student_arch,
         perturbed.images,
@@ -70,6 +75,6 @@ def student_r(result: Result, seed: int, options: Options) -> Record:
         classes=len(data.classes),
         seed=derived_seed(seed, "student"),
         watch=(data.x_test, data.y_test),
-        workspace=replace(options.workspace, name=f"student R, seed {seed}"),
+        workspace=replace(options.workspace, name=f"student {student}, seed {seed}"),
     )
     return {"seed": seed, "notes": trained.stage.notes} | curve(trained)

@@ -23,25 +23,27 @@ TRIAL: dict[str, Any] = {
     "student_epochs": 1,
     "steps": 1,
 }
-Extra = Callable[[Settings, Result], Record]  # more entries for one run
+Extra = Callable[[Result], Record]  # more entries for one run
 
 
 def record_runs(cells: Iterable[Settings], options: Options, *extras: Extra) -> Record:
     runs = []
     for cell in cells:
-        cell = placed(cell, options)
-        if options.trial:
-            cell = replace(cell, **TRIAL)
-        result = run_experiment(cell)
+        result = run_cell(cell, options)
         run = without_paths(result.record)
         if "D" in result.networks:
             shares = answer_shares(result.networks["D"].predictions, result.data)
             run["next_class"] = {"D": shares["next"]}
         for extra in extras:
-            run |= extra(cell, result)
+            run |= extra(result)
         runs.append(run)
         print(result.path.parent.name, result.accuracy, flush=True)
     return {"runs": runs}
+
+
+def run_cell(cell: Settings, options: Options) -> Result:
+    cell = placed(cell, options)
+    return run_experiment(replace(cell, **TRIAL) if options.trial else cell)
 
 
 def placed(cell: Settings, options: Options) -> Settings:
@@ -76,11 +78,11 @@ def curve(network: Trained) -> Record:
     return {"loss": losses, "accuracy": network.test_accuracies}
 
 
-def curves(cell: Settings, result: Result) -> Record:
+def curves(result: Result) -> Record:
     return {"curves": {name: curve(network) for name, network in result.networks.items()}}
 
 
-def other_answers(cell: Settings, result: Result) -> Record:
+def other_answers(result: Result) -> Record:
     """What the weights of students R and D score if they answer in another way."""
     data = result.data
     assert data is not None
