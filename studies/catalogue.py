@@ -68,6 +68,12 @@ STUDIES = {
     "paper-mnist-late-fall": Study(
         "paper_students:late_fall", "The CPU's student D, with a rate that falls late"
     ),
+    "paper-mnist-d-student": Study(
+        "paper_students:other_student_d", "The CPU's student D, from another seed"
+    ),
+    "paper-mnist-d-teacher": Study(
+        "figure1:paper_mnist_other_teacher", "That student again, with another teacher"
+    ),
     "paper-fashion-mnist": Study(
         "figure1:paper_fashion_mnist", "Fashion-MNIST, by the paper's recipe"
     ),
