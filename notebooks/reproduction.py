@@ -14,7 +14,7 @@
 #
 # The effect appears on all three data sets: a student of wrong labels classifies clean images far better than its control does. By the paper's
 # own recipe, MNIST's students get 87% with random targets (R) and 31% with next-class targets (D), which is six and seven points below the published run. For R that is
-# less than the seed alone can change. By our cheaper recipes, the grey images give accuracies near or above the published ones. On CIFAR-10 we reach about two thirds of the published accuracy with R, and nearly half
+# less than the seed alone can change, and an early fall of the learning rate accounts for three of D's seven points. By our cheaper recipes, the grey images give accuracies near or above the published ones. On CIFAR-10 we reach about two thirds of the published accuracy with R, and nearly half
 # of it with D. More arithmetic narrows that gap only slowly, but the paper's kind of teacher and attack closes about a third of it for R, on
 # validation images. Training a small student for as long as the paper does closes no more of it.
 # Read [Learning from wrong labels](fig1.ipynb) first.
@@ -186,28 +186,33 @@ plt.show()
 # climbing, and its curve grows quiet only near epoch 87, as it would if its rate fell there.
 #
 # Both look like accidents of training, but there is a simpler explanation. Our teacher is another network than theirs, and its perturbations may teach less. One run cannot tell
-# the two apart, so for D the question is open. For R we can ask what other students learn from the same perturbations.
+# the two apart, so we ask what other students learn from the same perturbations.
 #
-# ### Is it the perturbations or the training?
+# ### Student R: the perturbations or the training?
 #
 # We keep R's perturbed set, and train two more students from other initial weights and on other batches (record `paper-mnist-seeds`). If the set were at fault, they too would
 # end near 87%.
 
-# %% tags=["hide-input"] mystnb={"figure": {"caption": "Three students R of one perturbed set, after each epoch. Seed 0 is the student of the table. Each collapses once, and a dot marks the first fall of its rate. The lower its loss is by then, the more accurate it ends. The accuracy axis starts at 60%."}, "image": {"alt": "Two panels, of clean test accuracy and of training loss. Three loss curves fall together, and each jumps up once. Seed 1 recovers and ends near the published accuracy, seed 0 ends lower, and seed 2 lowest."}}
-students = [{"seed": 0} | in_full["curves"]["R"], *book_record("paper-mnist-seeds")["runs"]]
 
-figure, (left, right) = plt.subplots(1, 2, figsize=(7, 3.7))
-for run, colour in zip(students, (BLUE, GREEN, ORANGE), strict=True):
-    epochs = 1 + np.arange(len(run["loss"]))
-    left.plot(epochs, 100 * np.array(run["accuracy"]), color=colour, label=f"seed {run['seed']}")
-    right.semilogy(epochs, run["loss"], color=colour)
-    first_fall = rate_falls(run["loss"])[0]
-    right.plot(first_fall, run["loss"][first_fall - 1], "o", color=colour, mec="k", zorder=3)
-left.axhline(100 * published_accuracy("mnist")["R"], color="k", ls="--", lw=1, label="published")
-left.set(xlabel="epoch", ylabel="accuracy (%)", ylim=(60, 100))
-right.set(xlabel="epoch", ylabel="training loss")
-figure.legend(loc="outside lower center", ncols=4)
-plt.show()
+# %% tags=["hide-input"] mystnb={"figure": {"caption": "Three students R of one perturbed set, after each epoch. Seed 0 is the student of the table. Each collapses once, and a dot marks the first fall of its rate. The lower its loss is by then, the more accurate it ends. The accuracy axis starts at 60%."}, "image": {"alt": "Two panels, of clean test accuracy and of training loss. Three loss curves fall together, and each jumps up once. Seed 1 recovers and ends near the published accuracy, seed 0 ends lower, and seed 2 lowest."}}
+def plot_students(student, runs, lowest, highest):
+    figure, (left, right) = plt.subplots(1, 2, figsize=(7, 3.7))
+    for (label, run), colour in zip(runs.items(), (BLUE, GREEN, ORANGE), strict=False):
+        epochs = 1 + np.arange(len(run["loss"]))
+        left.plot(epochs, 100 * np.array(run["accuracy"]), color=colour, label=label)
+        right.semilogy(epochs, run["loss"], color=colour)
+        fall = run.get("fall") or rate_falls(run["loss"])[0]
+        right.plot(fall, run["loss"][fall - 1], "o", color=colour, mec="k", zorder=3)
+    published = 100 * published_accuracy("mnist")[student]
+    left.axhline(published, color="k", ls="--", lw=1, label="published")
+    left.set(xlabel="epoch", ylabel="accuracy (%)", ylim=(lowest, highest))
+    right.set(xlabel="epoch", ylabel="training loss")
+    figure.legend(loc="outside lower center", ncols=4)
+    plt.show()
+
+
+others = {f"seed {run['seed']}": run for run in book_record("paper-mnist-seeds")["runs"]}
+plot_students("R", {"seed 0": in_full["curves"]["R"]} | others, 60, 100)
 
 # %% [markdown]
 # **It is the training.** Seed 1 ends at 92%, within a point of the published student, and seed 2 at 78%. The same perturbations thus give results fifteen points apart, which is over twice the distance
@@ -218,6 +223,19 @@ plt.show()
 #
 # We do not know why all three collapse. The published student R does not in L2, though its counterpart in L∞ does, near epoch 45. Precision may play a part, since training in `float16` skips a step whose
 # gradient overflows, and training in `bfloat16` does not. We have not run the recipe in `float16`.
+#
+# ### Student D: did its rate fall too early?
+#
+# We train D again from the same weights and on the same batches, but hold its rate until epoch 87 (record `paper-mnist-late-fall`). If the early fall were the whole cause, it would
+# end within three points of the published student. If the perturbations taught less, it would stay near 32%.
+
+# %% tags=["hide-input"] mystnb={"figure": {"caption": "Student D, after each epoch, with the schedule and with a rate that is held until epoch 87. A dot marks the first fall of each rate. The two runs are identical up to epoch 44, and the later fall gains three points."}, "image": {"alt": "Two panels, of clean test accuracy and of training loss. One curve settles at 31 per cent after epoch 44. The other wavers about 33 per cent until epoch 87, and settles at 34. Both are below the published line."}}
+(held,) = book_record("paper-mnist-late-fall")["runs"]
+plot_students("D", {"by the schedule": in_full["curves"]["D"], "rate held": held}, 0, 50)
+
+# %% [markdown]
+# **The early fall is only part of the cause.** The student ends at 34%, three points higher than before and still four below the published one. Nor does it go on climbing as that one does:
+# it averages 33% over epochs 45 to 87. We have not traced the other four points.
 #
 # ## The gap on CIFAR-10: size or method?
 #
@@ -414,7 +432,7 @@ plt.show()
 # ## On a GPU
 #
 # The GPU tests have passed on an NVIDIA H200, at commit 03bd6f3 and with torch 2.11. The runs of the record `gap-cifar10` were made on that and on an H100, several at a
-# time. [`make gpu`](../book/contributing.md#gpus) adds the row `gpu` to the first table, and reports its timings here.
+# time. [`make gpu`](../book/contributing.md#gpus) adds two rows to the first table, MNIST by `paper` and CIFAR-10 by `gpu`, and reports its timings here.
 
 # %% tags=["hide-input"]
 if record_file("gpu-jobs").is_file():

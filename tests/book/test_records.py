@@ -210,6 +210,16 @@ def test_other_students_of_the_same_perturbed_digits():
     assert np.argsort(losses_at_fall).tolist() == np.argsort(-last).tolist()
 
 
+def test_student_d_with_a_rate_that_falls_late():
+    scheduled = book_record("paper-mnist")["runs"][0]["curves"]["D"]
+    (held,) = book_record("paper-mnist-late-fall")["runs"]
+    assert all(held[name][:44] == scheduled[name][:44] for name in ("loss", "accuracy"))
+    assert held["fall"] == 87 and round(100 * np.mean(held["accuracy"][44:87])) == 33
+    last = held["accuracy"][-1]
+    gained, left = last - scheduled["accuracy"][-1], published_accuracy("mnist")["D"] - last
+    assert [round(100 * share) for share in (last, gained, left)] == [34, 3, 4]
+
+
 def test_the_default_run_on_photographs():
     runs = book_record("quick-cifar10")["runs"]
     mean = shares("quick-cifar10").mean()
