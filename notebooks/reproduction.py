@@ -235,7 +235,19 @@ plot_students("D", {"by the schedule": in_full["curves"]["D"], "rate held": held
 
 # %% [markdown]
 # **The early fall is only part of the cause.** The student ends at 34%, three points higher than before and still four below the published one. Nor does it go on climbing as that one does:
-# it averages 33% over epochs 45 to 87. We have not traced the other four points.
+# it averages 33% over epochs 45 to 87.
+#
+# ### Student D: is it the seed?
+#
+# As we did for R, we keep the perturbed set and train a student from other initial weights and on other batches (record `paper-mnist-d-student`).
+
+# %% tags=["hide-input"] mystnb={"figure": {"caption": "Two students D of one perturbed set, after each epoch. Seed 0 is the student of the table. A dot marks the first fall of each rate. Seed 1 keeps its rate for longer, and still ends lower."}, "image": {"alt": "Two panels, of clean test accuracy and of training loss. Seed 0 settles at 31 per cent and seed 1 at 27. Both are below the published line."}}
+(reseeded,) = book_record("paper-mnist-d-student")["runs"]
+plot_students("D", {"seed 0": in_full["curves"]["D"], "seed 1": reseeded}, 0, 50)
+
+# %% [markdown]
+# **The seed moves D by five points, but here away from the published figure.** Seed 1 ends at 27%, although its rate first falls only after epoch 73. So one run does not fix D to
+# within a few points. Yet none of the three students of this set ends within four points of the published one, and our teacher may still be part of the cause.
 #
 # ## The gap on CIFAR-10: size or method?
 #

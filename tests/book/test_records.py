@@ -220,6 +220,15 @@ def test_student_d_with_a_rate_that_falls_late():
     assert [round(100 * share) for share in (last, gained, left)] == [34, 3, 4]
 
 
+def test_student_d_from_another_seed():
+    first = book_record("paper-mnist")["runs"][0]["accuracy"]["D"]
+    record = book_record("paper-mnist-d-student")
+    (student,) = record["runs"]
+    assert record["first"]["D"] == first and rate_falls(student["loss"])[0] == 73
+    last = student["accuracy"][-1]
+    assert [round(100 * share) for share in (last, first - last)] == [27, 5]
+
+
 def test_the_default_run_on_photographs():
     runs = book_record("quick-cifar10")["runs"]
     mean = shares("quick-cifar10").mean()
