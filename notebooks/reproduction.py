@@ -10,11 +10,13 @@
 # # Reproduction
 #
 # **How much of the published Figure 1 do we reproduce, and at what cost?** Kumano et al. train for 100 or 200 epochs on an
-# A100. We run their recipe once on MNIST, which takes hours on a CPU, and otherwise train smaller networks for minutes.
+# A100. We run their recipe on MNIST, where it takes hours on a CPU, and otherwise train smaller networks for minutes.
 #
 # The effect appears on all three data sets: a student of wrong labels classifies clean images far better than its control does. By the paper's
-# own recipe, MNIST's students get 87% with random targets (R) and 31% with next-class targets (D), which is six and seven points below the published run. For R that is
-# less than the seed alone can change, and an early fall of the learning rate accounts for three of D's seven points. By our cheaper recipes, the grey images give accuracies near or above the published ones. On CIFAR-10 we reach about two thirds of the published accuracy with R, and nearly half
+# own recipe, MNIST's students get 87% with random targets (R) and 31% with next-class targets (D), which is six and seven points below the published run. Both gaps are
+# smaller than the spread of our own runs: with other seeds, R ranges from 78% to 92%, and D falls as low as 18%. Yet none of our students D by that recipe ends as high as the published one.
+#
+# By our cheaper recipes, the grey images give accuracies near or above the published ones. On CIFAR-10 we reach about two thirds of the published accuracy with R, and nearly half
 # of it with D. More arithmetic narrows that gap only slowly, but the paper's kind of teacher and attack closes about a third of it for R, on
 # validation images. Training a small student for as long as the paper does closes no more of it.
 # Read [Learning from wrong labels](fig1.ipynb) first.
@@ -237,17 +239,31 @@ plot_students("D", {"by the schedule": in_full["curves"]["D"], "rate held": held
 # **The early fall is only part of the cause.** The student ends at 34%, three points higher than before and still four below the published one. Nor does it go on climbing as that one does:
 # it averages 33% over epochs 45 to 87.
 #
-# ### Student D: is it the seed?
+# ### Student D: the seed or the teacher?
 #
-# As we did for R, we keep the perturbed set and train a student from other initial weights and on other batches (record `paper-mnist-d-student`).
+# We change one of them at a time. As we did for R, we first keep the perturbed set and train a student from other initial weights and on other batches (record `paper-mnist-d-student`).
+# Then we keep those weights and batches, and take the perturbations from a second teacher, which differs from the first only in its seed (record `paper-mnist-d-teacher`).
 
-# %% tags=["hide-input"] mystnb={"figure": {"caption": "Two students D of one perturbed set, after each epoch. Seed 0 is the student of the table. A dot marks the first fall of each rate. Seed 1 keeps its rate for longer, and still ends lower."}, "image": {"alt": "Two panels, of clean test accuracy and of training loss. Seed 0 settles at 31 per cent and seed 1 at 27. Both are below the published line."}}
+# %% tags=["hide-input"] mystnb={"figure": {"caption": "Three students D, after each epoch. Seed 0 is the student of the table. A dot marks the first fall of each rate. Seed 1 ends lower on the same perturbed set, and lower again on the set of a second teacher."}, "image": {"alt": "Two panels, of clean test accuracy and of training loss. Seed 0 settles at 31 per cent, seed 1 at 27, and seed 1 with a second teacher at 18. All are below the published line."}}
 (reseeded,) = book_record("paper-mnist-d-student")["runs"]
-plot_students("D", {"seed 0": in_full["curves"]["D"], "seed 1": reseeded}, 0, 50)
+(second,) = book_record("paper-mnist-d-teacher")["runs"]
+students = {
+    "seed 0": in_full["curves"]["D"],
+    "seed 1": reseeded,
+    "seed 1, second teacher": second["curves"]["D"],
+}
+plot_students("D", students, 0, 50)
 
 # %% [markdown]
-# **The seed moves D by five points, but here away from the published figure.** Seed 1 ends at 27%, although its rate first falls only after epoch 73. So one run does not fix D to
-# within a few points. Yet none of the three students of this set ends within four points of the published one, and our teacher may still be part of the cause.
+# **Both matter.** The student's seed takes D from 31% to 27%, and the second teacher takes it on to 18%. That last student's rate falls earlier, but it is already behind by then: over
+# epochs 34 to 43, before either rate has fallen, seed 1 averages 26% with the first teacher and 18% with the second. The usual scores give no warning of this. Both teachers classify over 99.4% of the test images correctly, and the attack
+# fools them on 32% and 31% of the training images.
+#
+# So the same recipe gives results thirteen points apart, which is nearly twice the distance between our row and the published one. The published teacher may simply teach better than either of ours, but
+# two teachers cannot show that, and all four of our students end at least four points below the published one. Nor have we tested the [remaining differences from the authors' program](../book/parameters.md#the-authors-program), such as its
+# precision, and its choice of the teacher's best epoch where we take the last.
+#
+# When you compare two methods by their students D, train several teachers as well as several students.
 #
 # ## The gap on CIFAR-10: size or method?
 #

@@ -229,6 +229,24 @@ def test_student_d_from_another_seed():
     assert [round(100 * share) for share in (last, first - last)] == [27, 5]
 
 
+def test_student_d_under_another_teacher():
+    (first,) = book_record("paper-mnist")["runs"]
+    (reseeded,) = book_record("paper-mnist-d-student")["runs"]
+    (second,) = book_record("paper-mnist-d-teacher")["runs"]
+    assert second["plan"] == first["plan"] and second["settings"]["seed"] == reseeded["seed"]
+    assert all(run["accuracy"]["clean"] > 0.994 for run in (first, second))
+    assert [round(100 * run["attack_success"]["D"]) for run in (first, second)] == [32, 31]
+
+    students = reseeded, second["curves"]["D"]
+    assert [rate_falls(student["loss"])[0] for student in students] == [73, 43]
+    assert [round(100 * np.mean(student["accuracy"][33:43])) for student in students] == [26, 18]
+
+    last, spread = second["accuracy"]["D"], first["accuracy"]["D"] - second["accuracy"]["D"]
+    shortfall = published_accuracy("mnist")["D"] - first["accuracy"]["D"]
+    assert [round(100 * share) for share in (last, spread)] == [18, 13]
+    assert 1.8 < spread / shortfall < 2
+
+
 def test_the_default_run_on_photographs():
     runs = book_record("quick-cifar10")["runs"]
     mean = shares("quick-cifar10").mean()
