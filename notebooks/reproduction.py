@@ -231,7 +231,7 @@ plot_students("R", {"seed 0": in_full["curves"]["R"]} | others, 60, 100)
 # We train D again from the same weights and on the same batches, but hold its rate until epoch 87 (record `paper-mnist-late-fall`). If the early fall were the whole cause, it would
 # end within three points of the published student. If the perturbations taught less, it would stay near 32%.
 
-# %% tags=["hide-input"] mystnb={"figure": {"caption": "Student D, after each epoch, with the schedule and with a rate that is held until epoch 87. A dot marks the first fall of each rate. The two runs are identical up to epoch 44, and the later fall gains three points."}, "image": {"alt": "Two panels, of clean test accuracy and of training loss. One curve settles at 31 per cent after epoch 44. The other wavers about 33 per cent until epoch 87, and settles at 34. Both are below the published line."}}
+# %% tags=["hide-input"] mystnb={"figure": {"caption": "Student D, after each epoch, with the schedule and with a rate that is held until epoch 87. A dot marks the first fall of each rate. The two runs are identical up to epoch 44, and the later fall gains three points."}, "image": {"alt": "Two panels, of clean test accuracy and of training loss. One curve settles at 31 per cent after epoch 44. The other wavers about 33 per cent until epoch 87, and settles at 34. Both end below the published line."}}
 (held,) = book_record("paper-mnist-late-fall")["runs"]
 plot_students("D", {"by the schedule": in_full["curves"]["D"], "rate held": held}, 0, 50)
 
@@ -244,7 +244,7 @@ plot_students("D", {"by the schedule": in_full["curves"]["D"], "rate held": held
 # We change one of them at a time. As we did for R, we first keep the perturbed set and train a student from other initial weights and on other batches (record `paper-mnist-d-student`).
 # Then we keep those weights and batches, and take the perturbations from a second teacher, which differs from the first only in its seed (record `paper-mnist-d-teacher`).
 
-# %% tags=["hide-input"] mystnb={"figure": {"caption": "Three students D, after each epoch. Seed 0 is the student of the table. A dot marks the first fall of each rate. Seed 1 ends lower on the same perturbed set, and lower again on the set of a second teacher."}, "image": {"alt": "Two panels, of clean test accuracy and of training loss. Seed 0 settles at 31 per cent, seed 1 at 27, and seed 1 with a second teacher at 18. All are below the published line."}}
+# %% tags=["hide-input"] mystnb={"figure": {"caption": "Three students D, after each epoch. Seed 0 is the student of the table. A dot marks the first fall of each rate. Seed 1 ends lower on the same perturbed set, and lower again on the set of a second teacher."}, "image": {"alt": "Two panels, of clean test accuracy and of training loss. Seed 0 settles at 31 per cent, seed 1 at 27, and seed 1 with a second teacher at 18. All end below the published line."}}
 (reseeded,) = book_record("paper-mnist-d-student")["runs"]
 (second,) = book_record("paper-mnist-d-teacher")["runs"]
 students = {
